@@ -1,0 +1,1 @@
+"""Online convex optimization on any set that you can write in CVXPY."""

@@ -1,0 +1,29 @@
+"""The errors that olcvx raises on purpose."""
+
+
+class OlcvxError(Exception):
+    """Base of every error that olcvx raises on purpose."""
+
+
+class DeclarationError(OlcvxError, ValueError):
+    """A set, regularizer or option that cannot work."""
+
+
+class InputError(OlcvxError, ValueError):
+    """A loss, point or file that cannot be used."""
+
+
+class SolveError(OlcvxError, RuntimeError):
+    """A step that has no answer, or none that a solver could certify."""
+
+
+class EmptySetError(SolveError):
+    """No point satisfies the constraints within the regularizer's domain."""
+
+
+class UnboundedError(SolveError):
+    """The step's objective falls without limit over the set."""
+
+
+class OlcvxWarning(UserWarning):
+    """Input that was used, but not all of it as written."""

@@ -1,0 +1,1 @@
+"""Online routing over networkx graphs."""
