@@ -1,0 +1,79 @@
+"""Ready-made regularizers. Each is a plain CVXPY expression in a variable, or a dict of them."""
+
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import cvxpy as cp
+
+from olcvx import trees
+from olcvx.checks import positive_number
+from olcvx.errors import DeclarationError
+from olcvx.sets import ActionSet
+
+
+def entropy(x: Any) -> cp.Expression:
+    """Negative entropy, Σ x ln x. On the simplex, RFTL with it is multiplicative updates."""
+    return _summed(x, lambda part: -cp.sum(cp.entr(part)))
+
+
+def euclidean(x: Any) -> cp.Expression:
+    """Half the squared length, ½‖x‖². RFTL with it is lazy gradient descent."""
+    return _summed(x, lambda part: 0.5 * cp.sum_squares(part))
+
+
+def log_barrier(x: Any) -> cp.Expression:
+    """The log barrier, −Σ ln x, which keeps every entry well away from zero."""
+    return _summed(x, lambda part: -cp.sum(cp.log(part)))
+
+
+def tsallis(x: Any, q: float = 0.5) -> cp.Expression:
+    """Tsallis entropy, −Σ x^q with 0 < q < 1: between the log barrier and entropy."""
+    if positive_number(q, "q") >= 1:
+        raise DeclarationError(f"q must lie strictly between 0 and 1; got {q}.")
+    return _summed(x, lambda part: -cp.sum(cp.power(part, q)))
+
+
+def _summed(x: Any, term: Callable[[Any], cp.Expression]) -> cp.Expression:
+    first, *others = [term(part) for part in (x.values() if isinstance(x, Mapping) else [x])]
+    return sum(others, first)
+
+
+def convex_term(K: ActionSet, term: Any, what: str) -> cp.Expression:
+    """Check that `term`, or `term(K.x)`, is a convex number that depends on K's variables alone."""
+    expression = term(K.x) if callable(term) else term
+    if isinstance(expression, Real):
+        expression = cp.Constant(float(expression))
+    if not isinstance(expression, cp.Expression):
+        raise DeclarationError(
+            f"{what} must be a CVXPY expression in K.x, or a function that makes one from x; "
+            f"got {trees.describe(expression)}."
+        )
+    if expression.size != 1 or expression.is_complex():
+        raise DeclarationError(
+            f"{what} must be one real number, but it has shape {expression.shape}: "
+            f"{trees.describe(expression)}. Add its entries up with cp.sum."
+        )
+    known = {id(variable) for variable in K._variables}
+    for variable in trees.variables_in([expression]):
+        if id(variable) not in known:
+            raise DeclarationError(
+                f"{what} uses the variable {variable.name()}, which is not one of K's: "
+                f"{trees.describe(expression)}. Write it in K.x."
+            )
+    if not expression.is_convex():
+        raise DeclarationError(_why_not_convex(expression, what))
+    return cp.sum(expression) if expression.ndim else expression
+
+
+def _why_not_convex(expression: cp.Expression, what: str) -> str:
+    text = trees.describe(expression)
+    if not expression.is_concave():
+        return (
+            f"{what} is not convex by CVXPY's DCP rules: {text}. Write it with CVXPY's atoms, "
+            "such as cp.entr for -x log x and cp.sum_squares for x @ x."
+        )
+    remedy = "Change its sign."
+    if cp.entr in expression.atoms():
+        remedy = "cp.entr(x) is -x log x, so write -cp.sum(cp.entr(x))."
+    return f"{what} is concave, but it must be convex: {text}. {remedy}"

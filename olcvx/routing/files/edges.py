@@ -1,0 +1,99 @@
+"""Matching the edges that a log names to those of a network."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Hashable
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from olcvx.errors import InputError
+from olcvx.routing.files.names import Edge, NodeFinder, as_key, edge_name, node_labels
+from olcvx.routing.files.text import clean, listing, quote
+
+EdgeText = tuple[str, str, str]  # from, to, and the key or ""
+CLOSED = -1
+ARROW = re.compile(r"\s*(?:-+>|→)\s*")
+
+
+def edges_of(G: nx.Graph) -> list[Edge]:
+    return list(G.edges(keys=True) if G.is_multigraph() else G.edges)
+
+
+def split_headers(headers: Collection[str], G: nx.Graph | None) -> list[EdgeText]:
+    """The edges of a wide log's columns, `a->b` or `a->b#key`."""
+    pairs = [ARROW.split(header, maxsplit=1) for header in headers]
+    tails = {tail for tail, _ in pairs}
+    is_node = tails.__contains__ if G is None else NodeFinder(G).matches
+    edges = []
+    for tail, head in pairs:
+        # "Gate #2" is a place, and so is "Gate#2" if the network says so.
+        keyed = re.fullmatch(r"(.*\S)#([^#\s]+)" if G is None else r"(.*\S) ?#([^#]+)", head)
+        edges.append(
+            (tail, keyed[1], keyed[2]) if keyed and not is_node(head) else (tail, head, "")
+        )
+    return edges
+
+
+def network_of(path: Path, texts: Collection[EdgeText]) -> nx.MultiDiGraph:
+    """The network that a log defines, in an order that does not depend on the log's."""
+    label: dict[str, Any] = node_labels(path, (end for text in texts for end in text[:2]))
+    edges = {(label[tail], label[head], as_key(key or "0")) for tail, head, key in texts}
+    G = nx.MultiDiGraph(weight=None, closed=[])
+    G.add_nodes_from(sorted(set(label.values())))
+    for edge in sorted(edges, key=lambda edge: (*edge[:2], isinstance(edge[2], str), edge[2])):
+        G.add_edge(*edge, weight=1.0)
+    return G
+
+
+def opposites(G: nx.Graph, edges: list[Edge]) -> np.ndarray | None:
+    """Where each edge's other direction is, if the network came from an undirected file."""
+    if not (G.is_directed() and G.graph.get("two_way")):
+        return None
+    position = {edge: i for i, edge in enumerate(edges)}
+    return np.array([position.get((v, u, *key), i) for i, (u, v, *key) in enumerate(edges)])
+
+
+class EdgeFinder:
+    """Looks up an edge's position in `edges_of(G)` by how it is written."""
+
+    def __init__(self, G: nx.Graph) -> None:
+        self._nodes = NodeFinder(G)
+        self._keys: dict[tuple[Hashable, Hashable], dict[Hashable, int]] = defaultdict(dict)
+        closed = [(CLOSED, edge) for edge in G.graph.get("closed", [])]
+        for position, (u, v, *key) in [*closed, *enumerate(edges_of(G))]:
+            name = as_key(clean(str(key[0]))) if key else 0
+            self._keys[u, v][name] = position
+            if not G.is_directed():
+                self._keys[v, u][name] = position
+
+    def find(self, text: EdgeText) -> int:
+        """The edge's position, or CLOSED for a link that the network's file left out."""
+        try:
+            tail, head = self._nodes.find(text[0]), self._nodes.find(text[1])
+        except InputError as error:
+            raise InputError(f"unknown edge {edge_name(text)}. {error}") from None
+        keys = self._keys.get((tail, head))
+        if not keys:
+            hint = "only the other way" if (head, tail) in self._keys else "by no edge"
+            raise InputError(
+                f"unknown edge {edge_name(text)}: the network joins these nodes {hint}. "
+                "Correct the log, or add the edge to the network."
+            )
+        if text[2]:
+            if as_key(text[2]) not in keys:
+                raise InputError(
+                    f"unknown edge: {edge_name(text[:2])} has no key {quote(text[2])}. "
+                    f"Use one of {listing(keys)}."
+                )
+            return keys[as_key(text[2])]
+        positions = [position for position in keys.values() if position != CLOSED]
+        if len(positions) > 1:
+            raise InputError(
+                f"{edge_name(text[:2])} is {len(positions)} parallel edges, with the keys "
+                f"{listing(keys)}. Say which in a column named key, or in a wide log's header "
+                f"as {quote(f'{tail}->{head}#{list(keys)[-1]}')}."
+            )
+        return positions[0] if positions else CLOSED

@@ -1,0 +1,255 @@
+"""CSV and Parquet files as a header and a stream of blocks of rows."""
+
+import csv
+import io
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from olcvx.errors import InputError
+from olcvx.routing.files.limits import LIMITS, check_limit
+from olcvx.routing.files.names import column_name, find_column
+from olcvx.routing.files.text import clean, line_error, listing, open_text, quote
+
+BLOCK_CHARACTERS = 2**21
+HEADER_WITHIN_LINES = 100
+
+
+@dataclass
+class Block:
+    """Some rows of a table. `values` holds the cells of `columns`, one column after another."""
+
+    lines: np.ndarray
+    labels: list[pa.Array]
+    values: pa.Array
+    columns: Sequence[int]
+
+
+class Table(ABC):
+    path: Path
+    header: list[str]
+    header_line = 0
+    separator: str | None = None
+
+    @abstractmethod
+    def blocks(self, labels: Sequence[int], values: Sequence[int] = ()) -> Iterator[Block]:
+        """Read the `labels` columns as text, and the `values` columns as text or floats."""
+
+    @abstractmethod
+    def place(self, line: int) -> str:
+        """How a message refers to a row."""
+
+    def error(self, line: int, message: str) -> InputError:
+        return InputError(f"{self.path}, {self.place(line)}: {message}")
+
+    def column(self, names: Sequence[str]) -> int | None:
+        """The column with the first of these names, which must be the only one so named."""
+        index = find_column(self.header, names)
+        if index is not None:
+            name = column_name(self.header[index])
+            alike = [text for text in self.header if column_name(text) == name]
+            if len(alike) > 1:
+                raise self.error(
+                    self.header_line, f"{listing(alike)} name the same column. Rename all but one."
+                )
+        return index
+
+
+def open_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
+    """Open a table whose header passes `is_header`; `expected` describes one that does."""
+    if path.suffix.lower() in (".parquet", ".pq", ".parq"):
+        table = ParquetTable(path)
+        if not is_header(table.header):
+            raise InputError(f"{path} has the columns {listing(table.header)}. {expected}")
+        return table
+    return CsvTable(path, is_header, expected)
+
+
+def distinct(texts: pa.Array) -> tuple[list[str], np.ndarray]:
+    """A column's different texts, cleaned, and each row's position among them."""
+    encoded = texts.dictionary_encode()
+    codes = encoded.indices.to_numpy().astype(np.int64)
+    return [clean(text) for text in encoded.dictionary.to_pylist()], codes
+
+
+class CsvTable(Table):
+    def __init__(self, path: Path, is_header: Callable[[list[str]], bool], expected: str) -> None:
+        self.path = path
+        first = ""
+        with open_text(path) as file:
+            for number in range(1, HEADER_WITHIN_LINES + 1):
+                line = self._read_line(file)
+                first = first or line.strip()
+                splits = {mark: _split_header(line, mark) for mark in ",;\t|" if mark in line}
+                fits = [mark for mark, cells in splits.items() if is_header(cells)]
+                if fits:
+                    self.separator = max(fits, key=lambda mark: len(splits[mark]))
+                    self.header, self.header_line = splits[self.separator], number
+                    return
+        raise InputError(f"{path} starts with {quote(first)}, and has no usable header. {expected}")
+
+    def place(self, line: int) -> str:
+        return f"line {line}"
+
+    def blocks(self, labels: Sequence[int], values: Sequence[int] = ()) -> Iterator[Block]:
+        columns = np.asarray(values, dtype=np.int64)
+        for lines, cells, index in self._cells():
+            if len(lines):
+                texts = [cells.take(index[column]) for column in labels]
+                yield Block(lines, texts, cells.take(index[columns].ravel()), values)
+
+    def _read_line(self, file: TextIO) -> str:
+        line = file.readline(LIMITS["characters in a line"] + 1)
+        check_limit(self.path, len(line), "characters in a line")
+        return line
+
+    def _cells(self) -> Iterator[tuple[np.ndarray, pa.Array, np.ndarray]]:
+        """Each block's line numbers, its cells, and the position of cell [column, row]."""
+        with open_text(self.path) as file:
+            for _ in range(self.header_line):
+                file.readline()
+            done = self.header_line
+            while text := file.read(BLOCK_CHARACTERS) + self._read_line(file):
+                count = text.count("\n") + (not text.endswith("\n"))
+                cells = self._parse_regular(text, count)
+                if cells is not None:
+                    lines = np.arange(done + 1, done + count + 1)
+                    yield lines, cells, np.arange(len(cells)).reshape(-1, count)
+                else:
+                    lines, cells, count = self._parse_any(text, file, done, count)
+                    yield lines, cells, np.arange(len(cells)).reshape(-1, len(self.header)).T
+                done += count
+
+    def _parse_regular(self, text: str, count: int) -> pa.Array | None:
+        """Arrow is many times faster than `csv`, but only on few columns and one full row a line."""
+        if len(self.header) > 64 or text.count('"') % 2 or ' "' in text:
+            return None
+        names = [str(column) for column in range(len(self.header))]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text.encode()),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != count:
+            return None
+        blank = [pc.equal(pc.utf8_trim_whitespace(column), "") for column in table.columns]
+        if all(pc.any(column).as_py() for column in blank):
+            return None
+        if not self.header[-1] and not pc.all(blank[-1]).as_py():
+            return None
+        return pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
+
+    def _parse_any(
+        self, text: str, file: TextIO, done: int, count: int
+    ) -> tuple[np.ndarray, pa.Array, int]:
+        # A quoted cell may run past the block, so the reader may go on into the file.
+        source = itertools.chain(io.StringIO(text), iter(lambda: self._read_line(file), ""))
+        reader = csv.reader(source, delimiter=self.separator or ",", skipinitialspace=True)
+        width = len(self.header)
+        named = max(column for column, name in enumerate(self.header) if name) + 1
+        lines, cells = [], []
+        while reader.line_num < count:
+            line = done + reader.line_num + 1
+            try:
+                row = next(reader)
+            except csv.Error as error:
+                raise line_error(self.path, line, f"{error}. Is a quote left open?") from None
+            if not any(map(str.strip, row)):
+                continue
+            if any(map(str.strip, row[named:])):
+                raise self.error(
+                    line,
+                    f"{len(row)} fields, but the header names {named}. Name every column, and "
+                    f"put quotes around any name or number that contains {self.separator!r}.",
+                )
+            if reader.line_num > line - done and any(cell.endswith("\n") for cell in row[-1:]):
+                raise self.error(line, "a quote opens here and never closes. Close or remove it.")
+            lines.append(line)
+            cells += row[:width] + [""] * (width - len(row))
+        return np.array(lines), pa.array(cells, pa.string()), reader.line_num
+
+
+def _split_header(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # With the wrong separator, a wide header is one overlong cell.
+        return []
+    return [clean(cell) for cell in cells]
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._file = pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
+            schema = self._file.schema_arrow
+        except (pa.ArrowException, OSError) as error:
+            raise self._unreadable(error) from None
+        self._names = schema.names
+        self.header = [clean(name) for name in self._names]
+        # pandas keeps an evenly spaced index, such as days 1 to 7, in the metadata alone.
+        self._index = None
+        for index in (schema.pandas_metadata or {}).get("index_columns", []):
+            if isinstance(index, dict) and index.get("name"):
+                self._index = index
+                self.header.append(clean(str(index["name"])))
+        check_limit(path, self._file.metadata.num_rows, "costs")
+
+    def place(self, line: int) -> str:
+        return f"row {line}" if line else "header"
+
+    def blocks(self, labels: Sequence[int], values: Sequence[int] = ()) -> Iterator[Block]:
+        try:
+            # Each open column has its own buffers, so a wide file is read in strips.
+            for start in range(0, max(len(values), 1), 256):
+                yield from self._strip(labels, values[start : start + 256])
+        except (pa.ArrowException, OSError) as error:
+            raise self._unreadable(error) from None
+
+    def _strip(self, labels: Sequence[int], values: Sequence[int]) -> Iterator[Block]:
+        stored = len(self._names)
+        names = [self._names[column] for column in {*labels, *values} if column < stored]
+        done = 0
+        for batch in self._file.iter_batches(
+            2**20 // (len(names) + 1), columns=names or self._names[:1], use_threads=False
+        ):
+            rows = np.arange(done, done + batch.num_rows)
+            done += batch.num_rows
+            read = dict(zip(batch.schema.names, batch.columns, strict=True))
+            arrays = {c: read[self._names[c]] for c in {*labels, *values} if c < stored}
+            if self._index:
+                arrays[stored] = pa.array(self._index["start"] + self._index["step"] * rows)
+            cells = [arrays[column] for column in values]
+            if all(pa.types.is_floating(c.type) or pa.types.is_integer(c.type) for c in cells):
+                cells = [column.cast(pa.float64(), safe=False) for column in cells]
+            else:
+                cells = [_as_text(column) for column in cells]
+            texts = [_as_text(arrays[column]) for column in labels]
+            yield Block(rows + 1, texts, pa.concat_arrays(cells or [pa.array([])]), values)
+
+    def _unreadable(self, error: Exception) -> InputError:
+        cause = clean(str(error)).rstrip(".")
+        return InputError(f"{self.path} cannot be read as Parquet: {cause}. Export it again.")
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_nested(column.type):
+        column = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()])
+    if pa.types.is_floating(column.type) and pc.all(pc.equal(pc.floor(column), column)).as_py():
+        # Arrow would write a large whole number, such as a node's id, with an exponent.
+        whole = pc.all(pc.less(pc.abs(column), 2.0**63)).as_py()
+        column = column.cast(pa.int64()) if whole else column
+    return column.cast(pa.string()).fill_null("")

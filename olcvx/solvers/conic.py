@@ -1,0 +1,290 @@
+"""The method for every declaration: assemble the compiled data once, and call a conic solver."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from olcvx import trees
+from olcvx.errors import DeclarationError, EmptySetError, SolveError, UnboundedError
+from olcvx.layout import Array
+from olcvx.solvers.backends import Answer, Backend
+from olcvx.solvers.base import Extra, Step
+from olcvx.solvers.model import Model
+from olcvx.solvers.polyhedron import EMPTY, Polyhedron
+from olcvx.solvers.program import CONE_NAMES, Program, intersect, side_by_side
+
+UNBOUNDED = (
+    "The step is unbounded: the objective falls without limit over K. "
+    "Bound K, or use a regularizer that grows faster than any linear cost, such as ol.euclidean."
+)
+# Relative errors in the optimality conditions: good enough to stop trying, and to return at all.
+_WANTED, _ACCEPTED = 1e-9, 1e-6
+# Beyond this ratio of cost to weight, R drowns in the solver's relative tolerance.
+_LARGE = 1e3
+# A multiplier this large holds its constraint, and e to minus this is zero to any solver.
+_DECISIVE = 50.0
+
+
+class Solution(NamedTuple):
+    """A solver's answer, checked."""
+
+    z: Array
+    slack: Array
+    dual: Array
+    error: float
+    gap: float
+
+
+class Assembly:
+    """K, then R or only its domain, then the penalty, as one program on common columns."""
+
+    def __init__(self, model: Model, backend: type[Backend], *, with_R: bool, with_penalty: bool) -> None:
+        self.model = model
+        declaration, own = model.declaration, model.polyhedron
+        has_lower, has_upper = np.isfinite(own.lower), np.isfinite(own.upper)
+        if with_R:
+            has_lower, has_upper = _bounds_that_bind(model)
+        self.has_lower, self.has_upper = has_lower, has_upper
+        self.linear = own.as_program(has_lower, has_upper)
+        programs = [intersect([self.linear, model.curved])[0], _nothing(model.declared), _nothing(model.declared)]
+        if with_R:
+            programs[1] = declaration.R.compiler.program(model.values)
+        elif model.unread_domain is not None:
+            programs[1] = model.unread_domain
+        if with_penalty and declaration.penalty is not None:
+            programs[2] = declaration.penalty.compiler.program(model.values)
+        self._check_cones(programs, backend)
+        _, self.R, self.penalty = placed = side_by_side(programs, model.declared)
+        # Some solvers refuse a program with no inequality, so 0 ≤ 1 is always one.
+        width = self.R.width
+        idle = Program(sp.csr_array((1, width)), np.ones(1), {"nonneg": [1]}, np.zeros(width))
+        self.program, self.owners = intersect([*placed, idle])
+        self.backend = backend(self.program)
+        self.linear_rows = np.flatnonzero(self.owners == 0)[: self.linear.b.size]
+        self._transposed = sp.csr_array(self.program.A.T)
+        self._plain_P = _upper(self.R.P, width)
+
+    def _check_cones(self, programs: list[Program], backend: type[Backend]) -> None:
+        for position, program in enumerate(programs):
+            if missing := [kind for kind in program.curved_kinds if kind not in backend.cones]:
+                if position == 0:
+                    cause = self.model.blame(missing)
+                else:
+                    term = trees.describe(self.model.declaration.terms[position - 1].expression)
+                    cause = f"{term} needs the {CONE_NAMES[missing[0]]} cone"
+                raise DeclarationError(
+                    f"{cause}, which {backend.name} lacks. Leave solver= out, or use CLARABEL."
+                )
+
+    def objective(self, cost: Array, extra: Extra | None, unit: float) -> tuple[sp.csc_array, Array]:
+        """P and q of R + (cost + extra terms) / unit."""
+        width = self.program.width
+        q = self.R.q + self.model.padded(cost / unit, width)
+        if extra is None:
+            return self._plain_P, q
+        P = self._plain_P + _upper(self.penalty.P, width) * (extra.penalty_weight / unit)
+        if extra.metric is not None:
+            metric = sp.diags_array(extra.metric) if extra.metric.ndim == 1 else extra.metric
+            block = sp.coo_array(metric / unit)
+            block.resize((width, width))
+            P = P + _upper(block, width)
+        return sp.csc_array(P), q + self.penalty.q * (extra.penalty_weight / unit)
+
+    def solve(self, P: sp.csc_array, q: Array) -> Solution:
+        size = max(np.abs(q).max(), np.abs(P.data).max(initial=0))
+        if size <= _LARGE:
+            return self._best_attempt(P, q, size if 0 < size < 1 else 1.0)
+        return self._refined(P, q, self._best_attempt(P, q, size))
+
+    def _best_attempt(self, P: sp.csc_array, q: Array, unit: float) -> Solution:
+        best: Solution | None = None
+        answers: list[Answer] = []
+        scaled = P if unit == 1 else P / unit
+        for options in self.backend.attempts:
+            answers.append(self.backend.solve(scaled, q / unit, options))
+            if answers[-1].verdict == "point":
+                found = self._checked(scaled, q / unit, answers[-1])
+                if found.error <= (_ACCEPTED if best is None else best.error):
+                    best = found
+            if best is not None and best.error <= _WANTED * 10 ** (len(answers) - 1):
+                break
+        if best is not None:
+            return best._replace(dual=best.dual * unit, gap=best.gap * unit)
+        verdicts = {answer.verdict for answer in answers}
+        if "empty" in verdicts:
+            raise EmptySetError(EMPTY)
+        if "unbounded" in verdicts:
+            raise UnboundedError(UNBOUNDED)
+        raise SolveError(
+            f"{self.backend.name} could not solve the step (status: {answers[0].status}). "
+            "Check that the step has a minimum, scale the constraints to be near 1, "
+            "or try another solver=."
+        )
+
+    def _checked(self, P: sp.csc_array, q: Array, answer: Answer) -> Solution:
+        _, _, z, slack, dual = answer
+        b = self.program.b
+        with np.errstate(all="ignore"):
+            bent = P @ z + P.T @ z - P.diagonal() * z if P.nnz else 0 * z
+            pushed = self._transposed @ dual
+            primal, stationary = self.program.A @ z + slack - b, bent + q + pushed
+            gap = abs(slack @ dual) + np.abs(primal) @ np.abs(dual) + np.abs(stationary) @ np.abs(z)
+            errors = [
+                np.abs(primal).max() / (1 + max(np.abs(b).max(), np.abs(slack).max())),
+                np.abs(stationary).max() / (1 + max(np.abs(q).max(), np.abs(dual).max())),
+                abs(slack @ dual) / (1 + abs(q @ z) + abs(bent @ z)),
+            ]
+        return Solution(z, slack, dual, float(np.max(errors)), float(gap))
+
+    def _refined(self, P: sp.csc_array, q: Array, rough: Solution) -> Solution:
+        """Solve again without the large part of the cost, which only picks a face of K.
+
+        Taking multipliers of tight linear constraints out of the cost leaves the minimizer alone.
+        """
+        rows = self.linear_rows
+        is_equality = np.arange(rows.size) < self.linear.rows["zero"].stop
+        decisive = _DECISIVE * max(1.0, np.abs(P.data).max(initial=0))
+        ceiling = self.model.padded(self._entropy_weights, q.size) * _DECISIVE
+        size = np.abs(q).max()
+        for _ in range(3):
+            dual, taken = rough.dual[rows], np.zeros(rough.dual.size)
+            excess = np.maximum(dual - decisive - 1e-6 * size, 0) * (rough.slack[rows] < 1e-6)
+            taken[rows] = np.where(is_equality, dual, excess)
+            reduced = q + self._transposed @ taken
+            # An entry that entropy has already sent to zero needs no larger cost to stay there.
+            vanished = (ceiling > 0) & (np.abs(rough.z) < 1e-6)
+            reduced[vanished] = np.minimum(reduced, ceiling + 1e-6 * size)[vanished]
+            if np.abs(reduced).max() > size / 2:
+                break
+            size = np.abs(reduced).max()
+            try:
+                finer = self._best_attempt(P, reduced, size if size > _LARGE else 1.0)
+            except SolveError:
+                break
+            capped = reduced < q + self._transposed @ taken
+            if (finer.slack[rows][excess > 0] > 1e-6).any() or (finer.z[capped] > 1e-6).any():
+                break
+            rounding = np.abs(q) @ np.abs(finer.z) * 1e-15
+            rough = finer._replace(dual=finer.dual + taken, gap=finer.gap + rounding)
+            if size <= _LARGE:
+                break
+        return rough
+
+    @cached_property
+    def _entropy_weights(self) -> Array:
+        weights = np.zeros(self.model.declared)
+        for curve in self.model.R.curves if self.R.b.size else []:
+            if curve.kind == "entropy":
+                weights[curve.columns] += curve.weight * ((curve.sign > 0) & (curve.origin == 0))
+        return weights
+
+    def pull_of_R(self, P: sp.csc_array, q: Array, found: Solution) -> Array:
+        """∇R, as whatever balances the cost, the other terms and the multipliers of K."""
+        others = P - self._plain_P
+        bent = others @ found.z + others.T @ found.z - others.diagonal() * found.z if others.nnz else 0
+        return -(q - self.R.q + bent + self._transposed @ np.where(self.owners == 1, 0, found.dual))
+
+    def row_multipliers(self, dual: Array) -> Array:
+        """The multipliers of the polyhedron's rows."""
+        own, linear = self.model.polyhedron, dual[self.linear_rows]
+        start = self.linear.rows["nonneg"].start
+        multipliers = np.empty(own.b.size)
+        multipliers[own.equal] = linear[: own.equal.sum()]
+        multipliers[~own.equal] = linear[start : start + (~own.equal).sum()]
+        return multipliers
+
+    def face(self, found: Solution) -> Polyhedron:
+        """The polyhedron, with the constraints that hold the solution made equalities."""
+        own = self.model.polyhedron
+        rows = self.linear_rows[self.linear.rows["nonneg"]]
+        holds = found.dual[rows] > np.maximum(1e3 * found.slack[rows], 1e-9)
+        free = own.lower < own.upper
+        masks = [~own.equal, self.has_lower & free, self.has_upper & free]
+        ends = np.cumsum([mask.sum() for mask in masks])
+        for mask, part in zip(masks, np.split(holds, ends[:-1]), strict=True):
+            mask[mask] = part
+        return own.face(masks[1], masks[2], masks[0])
+
+
+class Conic:
+    """Solves any step with one conic solver, to about 1e-9 in the objective."""
+
+    def __init__(self, model: Model, backend: type[Backend]) -> None:
+        self.name = f"conic ({backend.name})"
+        self.model = model
+        self._backend = backend
+        self._assemblies: dict[tuple[bool, bool], Assembly] = {}
+        self.last: tuple[Assembly, Solution]
+
+    def assembly(self, with_R: bool, with_penalty: bool) -> Assembly:
+        key = with_R, with_penalty
+        if key not in self._assemblies:
+            self._assemblies[key] = Assembly(self.model, self._backend, with_R=with_R, with_penalty=with_penalty)
+        return self._assemblies[key]
+
+    def solve(self, cost: Array, weight: float, extra: Extra | None) -> Step:
+        model, own = self.model, self.model.polyhedron
+        assembly = self.assembly(weight > 0, extra is not None and extra.penalty_weight > 0)
+        unit = weight or _size_of(cost, extra)
+        P, q = assembly.objective(cost, extra, unit)
+        found = assembly.solve(P, q)
+        self.last = assembly, found
+        z = np.clip(found.z[: own.width], own.lower, own.upper)
+        scale = 1 + np.abs(assembly.program.b).max() + np.abs(q).max()
+        if np.abs(z[: model.size]).max() > 1e7 * scale and not P.diagonal()[: model.size].all():
+            raise UnboundedError(UNBOUNDED)  # as with −ln x, which falls too slowly to be caught
+        value = model.R_value(z)
+        gap = unit * (found.gap + np.abs(q[: own.width]) @ np.abs(z - found.z[: own.width]))
+        if weight == 0:
+            return Step(z[: model.size], value, None, gap)
+        claimed = assembly.R.objective(found.z)
+        if not np.isfinite(value):
+            value = claimed  # rounding has put z on the wrong side of a barrier
+        gradient = self._gradient(cost / weight, z, assembly.pull_of_R(P, q, found))
+        return Step(z[: model.size], value, gradient, gap + weight * max(value - claimed, 0))
+
+    def _gradient(self, cost: Array, z: Array, pull: Array) -> Array:
+        model = self.model
+        if not model.declaration.R_is_in_x:
+            return -cost  # a subgradient of R minimized over K's auxiliary variables
+        if not model.R.is_explicit:
+            return pull[: model.size]
+        lower, upper = model.R.steep_bounds
+        is_steep = np.isfinite(lower) | np.isfinite(upper)
+        gradient = np.where(is_steep, pull[: model.declared], model.R_gradient(z))[: model.size]
+        # The multiplier of an entry that K fixes at a steep edge means nothing.
+        own = model.polyhedron
+        return np.where((own.lower == own.upper)[: model.size] & is_steep[: model.size], -cost, gradient)
+
+
+def _bounds_that_bind(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """Leave out bounds that a steep R or the rows already imply.
+
+    Their multipliers would soak up the part of ∇R that tells e⁻²⁰ from e⁻⁵⁰.
+    """
+    own = model.polyhedron
+    steep = replace(own, lower=np.full(own.width, -np.inf), upper=np.full(own.width, np.inf))
+    steep = steep.within(*model.R.steep_bounds)
+    implied_lower, implied_upper = steep.implied_bounds
+    return (
+        own.lower > np.maximum(steep.lower, implied_lower),
+        own.upper < np.minimum(steep.upper, implied_upper),
+    )
+
+
+def _size_of(cost: Array, extra: Extra | None) -> float:
+    sizes = [np.abs(cost).max()]
+    if extra is not None:
+        sizes += [extra.penalty_weight, 0 if extra.metric is None else np.abs(extra.metric).max()]
+    return float(max(sizes)) or 1.0
+
+
+def _nothing(width: int) -> Program:
+    return Program(sp.csr_array((0, width)), np.zeros(0), {}, np.zeros(width))
+
+
+def _upper(P: sp.sparray | None, width: int) -> sp.csc_array:
+    return sp.csc_array((width, width)) if P is None else sp.csc_array(sp.triu(P))

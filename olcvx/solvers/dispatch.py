@@ -1,0 +1,142 @@
+"""Hand each step to the fastest method that can certify it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from olcvx.errors import SolveError, UnboundedError
+from olcvx.layout import Array
+from olcvx.solvers.backends import backend_named
+from olcvx.solvers.base import Extra, Method, Step, Unsuitable
+from olcvx.solvers.centring import Centring
+from olcvx.solvers.conic import UNBOUNDED, Conic
+from olcvx.solvers.linear import LinearProgram
+from olcvx.solvers.model import Model
+from olcvx.solvers.polyhedron import Polyhedron
+from olcvx.solvers.working_set import WorkingSet
+
+# In order of preference. Each raises Unsuitable if the model is outside its class.
+METHODS: list[Callable[[Model], Method]] = []
+
+
+@dataclass
+class Tally:
+    """How many steps each method solved, and how many the fast ones handed on."""
+
+    solved: Counter[str] = field(default_factory=Counter)
+    fallbacks: int = 0
+
+
+class Dispatcher:
+    """Solves the steps of one model. With `solver`, only that conic solver is used."""
+
+    def __init__(self, model: Model, solver: str | None, tally: Tally) -> None:
+        self.model = model
+        self.solver = solver
+        self.tally = tally
+        self.conic = Conic(model, backend_named(solver or "CLARABEL"))
+        self.obstacles: list[str] = []
+        self._oracle_method = self._built(WorkingSet)
+        self._waiting = list(METHODS)
+        self._methods: list[Method] = []
+
+    def _built(self, build: Callable[[Model], Method]) -> Method | None:
+        try:
+            return None if self.solver else build(self.model)
+        except Unsuitable as obstacle:
+            if str(obstacle) and str(obstacle) not in self.obstacles:
+                self.obstacles.append(str(obstacle))
+            return None
+
+    def methods(self) -> Iterator[Method]:
+        """The fast methods that suit the model. Each is built only once the others have failed."""
+        if self._oracle_method is not None:
+            yield self._oracle_method
+        yield from self._methods
+        while self._waiting:
+            if method := self._built(self._waiting[0]):
+                self._methods.append(method)
+            del self._waiting[0]
+            if method:
+                yield method
+
+    def solve(self, cost: Array, weight: float, extra: Extra | None, break_ties: bool) -> Step:
+        if weight == 0 and extra is None:
+            return self._lowest(cost, break_ties)
+        failed = False
+        for method in self.methods():
+            if (step := method.solve(cost, weight, extra)) is not None:
+                self.tally.solved[method.name] += 1
+                return step
+            failed = True
+        self.tally.fallbacks += failed
+        step = self.conic.solve(self.centred(cost, compiling=True), weight, extra)
+        self.tally.solved[self.conic.name] += 1
+        return step
+
+    @cached_property
+    def centre(self) -> Step:
+        """The minimizer of R."""
+        return self.solve(np.zeros(self.model.size), 1.0, None, True)
+
+    def centred(self, cost: Array, *, compiling: bool = False) -> Array:
+        """The cost without a large part that is constant on K."""
+        if self._oracle_method is not None and not compiling:
+            return cost  # the oracle may decline negative entries
+        return self._centring(cost)
+
+    @cached_property
+    def _centring(self) -> Centring:
+        return Centring(self.model.polyhedron, self.model.size)
+
+    @cached_property
+    def _linear_program(self) -> LinearProgram | None:
+        polyhedron = None if self.solver else self.model.feasible
+        return None if polyhedron is None else LinearProgram(polyhedron)
+
+    def _lowest(self, cost: Array, break_ties: bool) -> Step:
+        """The step at weight 0."""
+        model = self.model
+        if self._oracle_method is not None and (step := self._oracle_method.solve(cost, 0.0, None)):
+            self.tally.solved[self._oracle_method.name] += 1
+            return step
+        break_ties = break_ties and not model.declaration.R.expression.is_affine()
+        cost = self.centred(cost, compiling=True)
+        program = self._linear_program
+        vertex = program and program.lowest(model.padded(cost, program.polyhedron.width))
+        if vertex:
+            self.tally.solved["simplex (HiGHS)"] += 1
+            step = Step(vertex.z[: model.size], model.R_value(vertex.z), None, vertex.gap)
+            face = vertex.face() if break_ties else None
+            return step if face is None else self._least_R_on(face, cost, step, margin=0.0)
+        if program and program.is_unbounded:
+            raise UnboundedError(UNBOUNDED)
+        step = self.conic.solve(cost, 0.0, None)
+        self.tally.solved[self.conic.name] += 1
+        if not break_ties:
+            return step
+        assembly, found = self.conic.last
+        face = assembly.face(found)
+        if not (model.curved.b.size or model.unread_domain) or not cost.any():
+            return self._least_R_on(face, cost, step, margin=0.0)
+        # A curved face has no equations, so stay just below the least cost. Even around a lone
+        # optimum that leaves a sliver, and a gain in R of that order is no tie.
+        row = model.padded(cost / np.abs(cost).max(), face.width)
+        level = row[: model.size] @ step.point
+        face = face.with_rows(sp.csr_array(row[None]), np.array([level + 1e-9 * (1 + abs(level))]))
+        return self._least_R_on(face, cost, step, margin=1e-3)
+
+    def _least_R_on(self, face: Polyhedron, cost: Array, optimum: Step, margin: float) -> Step:
+        try:
+            least = Dispatcher(self.model.restricted(face), self.solver, Tally()).centre
+        except SolveError:
+            return optimum  # as where R is infinite on the whole face
+        loss = float(cost @ (least.point - optimum.point))
+        is_tie = loss <= optimum.gap + 1e-8 * np.abs(cost).max() * (1 + np.abs(least.point).sum())
+        if not is_tie or (margin and least.value > optimum.value - margin * (1 + abs(least.value))):
+            return optimum
+        return Step(least.point, least.value, None, optimum.gap + max(loss, 0))

@@ -1,0 +1,100 @@
+"""Cone programs as plain matrices, in Clarabel's conventions."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from olcvx.layout import Array, Indices
+
+# Rows come in this order. A cone is given by its size, its side (psd) or its exponents (p3d, pnd).
+KINDS = ("zero", "nonneg", "soc", "psd", "exp", "p3d", "pnd")
+CONE_NAMES = {
+    "soc": "second-order",
+    "psd": "semidefinite",
+    "exp": "exponential",
+    "p3d": "power",
+    "pnd": "generalized power",
+}
+
+
+def cone_size(kind: str, cone: Any) -> int:
+    if kind == "psd":
+        return cone * (cone + 1) // 2
+    if kind == "pnd":
+        return len(cone) + 1
+    return 3 if kind == "p3d" else cone
+
+
+@dataclass(frozen=True)
+class Program:
+    """Minimize ½ zᵀPz + q·z + constant, where b − Az lies in a product of cones.
+
+    The declared variables come first in z, and then those that compiling added.
+    """
+
+    A: sp.csr_array
+    b: Array
+    cones: dict[str, list[Any]]
+    q: Array
+    P: sp.csr_array | None = None
+    constant: float = 0.0
+    rows: dict[str, slice] = field(init=False)
+
+    def __post_init__(self) -> None:
+        rows, start = {}, 0
+        for kind in KINDS:
+            size = sum(cone_size(kind, cone) for cone in self.cones.get(kind, []))
+            rows[kind] = slice(start, start + size)
+            start += size
+        object.__setattr__(self, "rows", rows)
+
+    @property
+    def width(self) -> int:
+        return self.A.shape[1]
+
+    @property
+    def curved_kinds(self) -> list[str]:
+        """The kinds of cone that keep this from being a polyhedron."""
+        return [kind for kind in KINDS[2:] if self.cones.get(kind)]
+
+    def curved_part(self) -> Self:
+        start = self.rows["nonneg"].stop
+        cones = {kind: self.cones[kind] for kind in self.curved_kinds}
+        return replace(self, A=self.A[start:], b=self.b[start:], cones=cones)
+
+    def placed(self, columns: Indices, width: int) -> Self:
+        """The same program with its column j moved to `columns[j]`; -1 drops a column."""
+        kept = np.flatnonzero(columns >= 0)
+        move = sp.csr_array((np.ones(kept.size), (kept, columns[kept])), (self.width, width))
+        P = None if self.P is None else sp.csr_array(move.T @ self.P @ move)
+        return replace(self, A=self.A @ move, q=self.q @ move, P=P)
+
+    def objective(self, z: Array) -> float:
+        quadratic = 0.0 if self.P is None else z @ (self.P @ z) / 2
+        return float(quadratic + self.q @ z + self.constant)
+
+
+def side_by_side(programs: list[Program], declared: int) -> list[Program]:
+    """Put programs on common columns: the declared ones shared, the added ones apart."""
+    width = declared + sum(program.width - declared for program in programs)
+    placed, start = [], declared
+    for program in programs:
+        added = program.width - declared
+        placed.append(program.placed(np.r_[0:declared, start : start + added], width))
+        start += added
+    return placed
+
+
+def intersect(programs: list[Program]) -> tuple[Program, Indices]:
+    """The constraints of programs on common columns, and which program each row came from."""
+    parts = [(owner, p, p.rows[kind]) for kind in KINDS for owner, p in enumerate(programs)]
+    joined = Program(
+        A=sp.vstack([p.A[rows] for _, p, rows in parts], format="csr"),
+        b=np.concatenate([p.b[rows] for _, p, rows in parts]),
+        cones={kind: [cone for p in programs for cone in p.cones.get(kind, [])] for kind in KINDS},
+        q=np.zeros(programs[0].width),
+    )
+    owners = np.repeat([part[0] for part in parts], [r.stop - r.start for _, _, r in parts])
+    return joined, owners
