@@ -34,7 +34,9 @@ class Geometry:
     array([0.5 , 0.25, 0.25])
     """
 
-    def __init__(self, K: ActionSet, R: Any, solver: str | None = None, *, penalty: Any = None) -> None:
+    def __init__(
+        self, K: ActionSet, R: Any, solver: str | None = None, *, penalty: Any = None
+    ) -> None:
         if not isinstance(K, ActionSet):
             raise DeclarationError(
                 f"K must be an ActionSet, such as ol.ActionSet(x, constraints); got {type(K).__name__}."
@@ -122,7 +124,9 @@ class Geometry:
             if held.any():
                 # An infinite slope at y makes the divergence infinite unless x agrees with y there.
                 model = dispatcher.model
-                face = model.polyhedron.within(np.where(held, flat, -np.inf), np.where(held, flat, np.inf))
+                face = model.polyhedron.within(
+                    np.where(held, flat, -np.inf), np.where(held, flat, np.inf)
+                )
                 dispatcher = Dispatcher(model.restricted(face), self.solver, self._tally)
             step = dispatcher.solve(np.where(held, 0, -gradient), 1.0, None, True)
         return self.K.layout.unflatten(step.point)
@@ -146,7 +150,11 @@ class Geometry:
         z = model.padded(point, model.declared)
         lower, upper = model.R.domain
         value = model.R_value(z)
-        if (z < lower - 1e-9).any() or (z > upper + 1e-9).any() or (value == np.inf and not model.R.has_barrier):
+        if (
+            (z < lower - 1e-9).any()
+            or (z > upper + 1e-9).any()
+            or (value == np.inf and not model.R.has_barrier)
+        ):
             raise InputError(
                 f"{what} lies outside the domain of the regularizer {trees.describe(self.R)}. "
                 "Give a point at which R is finite."
@@ -188,7 +196,9 @@ class Geometry:
     def cost(self) -> Any:
         """The Parameter of `problem`: shaped like x, or a dict of them."""
         if isinstance(self.K.x, dict):
-            return {name: cp.Parameter(x.shape, name=f"cost_{name}") for name, x in self.K.x.items()}
+            return {
+                name: cp.Parameter(x.shape, name=f"cost_{name}") for name, x in self.K.x.items()
+            }
         return cp.Parameter(self.K.x.shape, name="cost")
 
     @cached_property

@@ -109,16 +109,24 @@ class Scs(Backend):
             start += i.size
         sizes = {"z": sum(cones["zero"]), "l": sum(cones["nonneg"]), "ep": len(cones["exp"])}
         data = {"A": _by_column(self.program.A[order]), "b": self.program.b[order]}
-        return np.argsort(order), data, sizes | {"q": cones["soc"], "s": cones["psd"], "p": cones["p3d"]}
+        return (
+            np.argsort(order),
+            data,
+            sizes | {"q": cones["soc"], "s": cones["psd"], "p": cones["p3d"]},
+        )
 
     def solve(self, P: sp.csc_array, q: Array, options: dict[str, Any]) -> Answer:
         import scs
 
         back, data, cones = self._data
-        found = scs.solve(data | {"P": P, "c": q}, cones, verbose=False, eps_infeas=1e-10, **options)
+        found = scs.solve(
+            data | {"P": P, "c": q}, cones, verbose=False, eps_infeas=1e-10, **options
+        )
         verdicts: dict[int, Verdict] = {1: "point", 2: "point", -1: "unbounded", -2: "empty"}
         verdict = verdicts.get(found["info"]["status_val"], "failed")
-        return Answer(verdict, found["info"]["status"], found["x"], found["s"][back], found["y"][back])
+        return Answer(
+            verdict, found["info"]["status"], found["x"], found["s"][back], found["y"][back]
+        )
 
 
 class Ecos(Backend):
@@ -150,7 +158,10 @@ class Ecos(Backend):
         rows = sp.block_array([[None, -t], [None, -t], [-2 * U, None]], format="csr")
         by_cone = np.arange(3 * count).reshape(3, count).T.ravel()
         epigraph = Program(
-            rows[by_cone], np.tile([1.0, -1, 0], count), {"soc": [3] * count}, np.zeros(width + count)
+            rows[by_cone],
+            np.tile([1.0, -1, 0], count),
+            {"soc": [3] * count},
+            np.zeros(width + count),
         )
         whole, owners = intersect([self.program.placed(np.arange(width), width + count), epigraph])
         # ECOS swaps the last two entries of each exponential cone.

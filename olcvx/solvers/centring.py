@@ -20,7 +20,9 @@ class Centring:
         if self._rows.shape[0]:
             # The small shift lets redundant rows through; a second pass removes its error.
             gram = self._rows @ self._columns
-            self._factor = qdldl.Solver(sp.csc_matrix(gram + sp.diags_array(1e-10 * gram.diagonal())))
+            self._factor = qdldl.Solver(
+                sp.csc_matrix(gram + sp.diags_array(1e-10 * gram.diagonal()))
+            )
 
     def __call__(self, cost: Array) -> Array:
         """The rest of the cost, or the cost itself where the fit would only add rounding."""

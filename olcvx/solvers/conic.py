@@ -41,7 +41,9 @@ class Solution(NamedTuple):
 class Assembly:
     """K, then R or only its domain, then the penalty, as one program on common columns."""
 
-    def __init__(self, model: Model, backend: type[Backend], *, with_R: bool, with_penalty: bool) -> None:
+    def __init__(
+        self, model: Model, backend: type[Backend], *, with_R: bool, with_penalty: bool
+    ) -> None:
         self.model = model
         declaration, own = model.declaration, model.polyhedron
         has_lower, has_upper = np.isfinite(own.lower), np.isfinite(own.upper)
@@ -49,7 +51,11 @@ class Assembly:
             has_lower, has_upper = _bounds_that_bind(model)
         self.has_lower, self.has_upper = has_lower, has_upper
         self.linear = own.as_program(has_lower, has_upper)
-        programs = [intersect([self.linear, model.curved])[0], _nothing(model.declared), _nothing(model.declared)]
+        programs = [
+            intersect([self.linear, model.curved])[0],
+            _nothing(model.declared),
+            _nothing(model.declared),
+        ]
         if with_R:
             programs[1] = declaration.R.compiler.program(model.values)
         elif model.unread_domain is not None:
@@ -79,7 +85,9 @@ class Assembly:
                     f"{cause}, which {backend.name} lacks. Leave solver= out, or use CLARABEL."
                 )
 
-    def objective(self, cost: Array, extra: Extra | None, unit: float) -> tuple[sp.csc_array, Array]:
+    def objective(
+        self, cost: Array, extra: Extra | None, unit: float
+    ) -> tuple[sp.csc_array, Array]:
         """P and q of R + (cost + extra terms) / unit."""
         width = self.program.width
         q = self.R.q + self.model.padded(cost / unit, width)
@@ -184,7 +192,9 @@ class Assembly:
     def pull_of_R(self, P: sp.csc_array, q: Array, found: Solution) -> Array:
         """∇R, as whatever balances the cost, the other terms and the multipliers of K."""
         others = P - self._plain_P
-        bent = others @ found.z + others.T @ found.z - others.diagonal() * found.z if others.nnz else 0
+        bent = (
+            others @ found.z + others.T @ found.z - others.diagonal() * found.z if others.nnz else 0
+        )
         return -(q - self.R.q + bent + self._transposed @ np.where(self.owners == 1, 0, found.dual))
 
     def row_multipliers(self, dual: Array) -> Array:
@@ -222,7 +232,9 @@ class Conic:
     def assembly(self, with_R: bool, with_penalty: bool) -> Assembly:
         key = with_R, with_penalty
         if key not in self._assemblies:
-            self._assemblies[key] = Assembly(self.model, self._backend, with_R=with_R, with_penalty=with_penalty)
+            self._assemblies[key] = Assembly(
+                self.model, self._backend, with_R=with_R, with_penalty=with_penalty
+            )
         return self._assemblies[key]
 
     def solve(self, cost: Array, weight: float, extra: Extra | None) -> Step:
@@ -257,7 +269,9 @@ class Conic:
         gradient = np.where(is_steep, pull[: model.declared], model.R_gradient(z))[: model.size]
         # The multiplier of an entry that K fixes at a steep edge means nothing.
         own = model.polyhedron
-        return np.where((own.lower == own.upper)[: model.size] & is_steep[: model.size], -cost, gradient)
+        return np.where(
+            (own.lower == own.upper)[: model.size] & is_steep[: model.size], -cost, gradient
+        )
 
 
 def _bounds_that_bind(model: Model) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,9 @@ class Vertex:
         self._tie = _TIE * np.abs(cost).max()
         self._at_lower, self._at_upper = reduced > self._tie, reduced < -self._tie
         slack = own.b - own.A @ self.z
-        room = np.where(self._at_lower, self.z - own.lower, np.where(self._at_upper, own.upper - self.z, 0))
+        room = np.where(
+            self._at_lower, self.z - own.lower, np.where(self._at_upper, own.upper - self.z, 0)
+        )
         self.gap = float(np.abs(reduced) @ room + np.abs(self.multipliers) @ np.abs(slack))
         size = 1 + np.abs(self.z).sum()
         violation = np.where(own.equal, np.abs(slack), -slack).max(initial=0)

@@ -33,14 +33,24 @@ class Term:
     @cached_property
     def domain(self) -> list[cp.Constraint]:
         """The constraints that hold wherever the term is finite."""
-        atoms = [node for node in trees.walk([self.expression]) if isinstance(node, cp.atoms.atom.Atom)]
-        return [rule for atom in atoms if not atom.is_constant() for rule in atom._domain() if rule.variables()]
+        atoms = [
+            node for node in trees.walk([self.expression]) if isinstance(node, cp.atoms.atom.Atom)
+        ]
+        return [
+            rule
+            for atom in atoms
+            if not atom.is_constant()
+            for rule in atom._domain()
+            if rule.variables()
+        ]
 
     def terms(self, values: dict[int, Array]) -> Terms:
         own = [values[id(parameter)] for parameter in self.parameters]
         if self._read is None or not all(map(np.array_equal, own, self._read[0])):
             constants = map(trees.constant_like, self.parameters, own)
-            (frozen,) = trees.substitute([self.expression], zip(self.parameters, constants, strict=True))
+            (frozen,) = trees.substitute(
+                [self.expression], zip(self.parameters, constants, strict=True)
+            )
             self._read = own, read_terms(self.layout, frozen)
         return self._read[1]
 
@@ -48,7 +58,9 @@ class Term:
 class Declaration:
     """K, R and a penalty, with everything about them that outlasts a change of Parameters."""
 
-    def __init__(self, K: ActionSet, R: cp.Expression | None, penalty: cp.Expression | None) -> None:
+    def __init__(
+        self, K: ActionSet, R: cp.Expression | None, penalty: cp.Expression | None
+    ) -> None:
         self.K = K
         self.layout = Layout(K._variables)
         self.R = Term(self.layout, cp.Constant(0.0) if R is None else R)
@@ -137,7 +149,9 @@ class Model:
             return self.polyhedron
         own = self.polyhedron
         linear = own.as_program(np.isfinite(own.lower), np.isfinite(own.upper))
-        return Polyhedron.of(intersect(side_by_side([linear, domain], self.declared))[0]).simplified()
+        return Polyhedron.of(
+            intersect(side_by_side([linear, domain], self.declared))[0]
+        ).simplified()
 
     def restricted(self, polyhedron: Polyhedron) -> Self:
         """This model with its linear constraints replaced, as by those of one face."""
@@ -173,7 +187,9 @@ class Model:
         cones = " and ".join(CONE_NAMES[kind] for kind in kinds)
         layout = self.declaration.layout
         for position, constraint in enumerate(self.declaration.K.constraints):
-            is_linear = isinstance(constraint, _LINEAR) and all(a.is_affine() for a in constraint.args)
+            is_linear = isinstance(constraint, _LINEAR) and all(
+                a.is_affine() for a in constraint.args
+            )
             if not is_linear:
                 program = Compiler(layout, constraints=[constraint]).program(self.values)
                 if set(program.curved_kinds) & set(kinds):

@@ -46,7 +46,9 @@ class Polyhedron:
     def with_rows(self, A: sp.csr_array, b: Array) -> Self:
         """This polyhedron and the inequalities Az ≤ b."""
         A = sp.vstack([self.A, A], format="csr")
-        return replace(self, A=A, b=np.r_[self.b, b], equal=np.r_[self.equal, np.zeros(b.size, bool)])
+        return replace(
+            self, A=A, b=np.r_[self.b, b], equal=np.r_[self.equal, np.zeros(b.size, bool)]
+        )
 
     def within(self, lower: Array, upper: Array) -> Self:
         """This polyhedron with further bounds on its first columns."""
@@ -70,9 +72,19 @@ class Polyhedron:
         identity = sp.eye_array(self.width, format="csr")
         fixed = self.lower == self.upper
         low, high = has_lower & ~fixed, has_upper & ~fixed
-        rows = [self.A[self.equal], identity[fixed], self.A[~self.equal], -identity[low], identity[high]]
+        rows = [
+            self.A[self.equal],
+            identity[fixed],
+            self.A[~self.equal],
+            -identity[low],
+            identity[high],
+        ]
         b = np.r_[
-            self.b[self.equal], self.lower[fixed], self.b[~self.equal], -self.lower[low], self.upper[high]
+            self.b[self.equal],
+            self.lower[fixed],
+            self.b[~self.equal],
+            -self.lower[low],
+            self.upper[high],
         ]
         equalities = int(self.equal.sum() + fixed.sum())
         cones = {"zero": [equalities], "nonneg": [b.size - equalities]}
@@ -160,7 +172,9 @@ class Polyhedron:
         if not self.b.size:
             return self
         # Powers of two scale without rounding.
-        scale = np.exp2(-np.rint(np.log2(np.maximum.reduceat(np.abs(self.A.data), self.A.indptr[:-1]))))
+        scale = np.exp2(
+            -np.rint(np.log2(np.maximum.reduceat(np.abs(self.A.data), self.A.indptr[:-1])))
+        )
         return replace(self, A=sp.csr_array(sp.diags_array(scale) @ self.A), b=scale * self.b)
 
     def _without_repeats(self) -> Self:
@@ -227,4 +241,6 @@ class Polyhedron:
         A = sp.csr_array(mix @ self.A @ sp.diags_array((~chosen).astype(float)))
         A.eliminate_zeros()
         rest = self.keeping(entry == 0).with_rows(A, mix @ self.b)
-        return replace(rest, lower=np.where(chosen, 0, self.lower), upper=np.where(chosen, 0, self.upper))
+        return replace(
+            rest, lower=np.where(chosen, 0, self.lower), upper=np.where(chosen, 0, self.upper)
+        )
