@@ -145,8 +145,7 @@ class Geometry:
                 f"R uses auxiliary variables, so it has no value at {what} alone. "
                 "Make them part of the action, with a dict as x."
             )
-        with self._lock:
-            model = self._current().model
+        model = self._model
         z = model.padded(point, model.declared)
         lower, upper = model.R.domain
         value = model.R_value(z)
@@ -164,8 +163,7 @@ class Geometry:
     def _gradient(self, point: Array) -> Array:
         """∇R at a flat point, with infinite entries where R is steep."""
         is_finite = np.isfinite(self._value(point, "y"))
-        with self._lock:
-            model = self._current().model
+        model = self._model
         gradient = model.R_gradient(model.padded(point, model.declared))[: model.size]
         is_steep = np.isinf(gradient).any() and not model.R.is_explicit
         if not is_finite or is_steep or np.isnan(gradient).any():
@@ -180,17 +178,14 @@ class Geometry:
         with self._lock:
             return self._current().centred(cost)
 
-    def _is_bounded(self) -> bool:
-        """Whether K is bounded within R's domain. Any ray of K descends for one of ±cost."""
-        if self.K._oracle is not None:
-            return True
-        cost = np.random.default_rng(0).normal(size=self.K.layout.size)
-        try:
-            for sign in (1, -1):
-                self.step(sign * cost, weight=0, penalty_weight=0, break_ties=False)
-        except UnboundedError:
-            return False
-        return True
+    def _lowest(self, cost: Array) -> Step:
+        """Any minimizer of a linear cost over K within R's domain."""
+        return self.step(cost, weight=0, penalty_weight=0, break_ties=False)
+
+    @property
+    def _model(self) -> Model:
+        with self._lock:
+            return self._current().model
 
     @cached_property
     def cost(self) -> Any:

@@ -1,0 +1,135 @@
+"""What every learner shares: the order of a round, and leaving no trace of a refused one."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+from olcvx.errors import DeclarationError, OlcvxError
+from olcvx.geometry import Geometry
+from olcvx.layout import Action, Array
+from olcvx.losses import Loss, as_loss
+from olcvx.sets import ActionSet
+
+
+class Price(NamedTuple):
+    """What a comparator adds to a learner's bound: weight·size + offset.
+
+    Where R has no finite value at the comparator, the price is that of a point `instead`, and
+    the bound grows by what that point loses to the comparator.
+    """
+
+    size: float
+    offset: float = 0.0
+    instead: Array | None = None
+
+
+class Learner(ABC):
+    """Picks an action in K, sees a loss, and learns from it.
+
+    To write your own, define `next_action` and `learn`, on flat vectors. Assign new arrays to
+    your attributes rather than changing them in place, and a failed update is undone for you.
+
+    Attributes:
+        K: The action set.
+        rounds: How many rounds are over.
+    """
+
+    geometry: Geometry | None = None
+    # The proved bound so far is _stability + _weight·size(u). None means that nothing is proved.
+    _stability: float | None = None
+    _weight: float = 0.0
+    # The attributes that hold what was learned. None means every attribute that is plain data.
+    _saved: tuple[str, ...] | None = None
+
+    def __init__(self, K: ActionSet) -> None:
+        if not isinstance(K, ActionSet):
+            raise DeclarationError(
+                "K must be an ActionSet, such as ol.ActionSet(x, constraints); "
+                f"got {type(K).__name__}."
+            )
+        self.K = K
+        self.rounds = 0
+        self._played: Array | None = None
+        self._version = 0
+
+    @abstractmethod
+    def next_action(self) -> Array:
+        """This round's action, as a flat vector."""
+
+    def learn(self, gradient: Array) -> None:
+        """Take in the loss's gradient at the action played."""
+        raise NotImplementedError(f"{type(self).__name__} must define learn or observe.")
+
+    def observe(self, loss: Loss, action: Array) -> None:
+        """Take in the whole loss. Override this where its gradient is not enough."""
+        self.learn(loss.gradient(action))
+
+    def read_loss(self, loss: Any) -> Loss:
+        """Check what was given to `update`, and turn it into a `Loss`."""
+        return as_loss(self.K, loss)
+
+    def predict(self) -> Action:
+        """This round's action, shaped like x. It stands until `update`, or a Parameter changes."""
+        return self.K.layout.unflatten(self._action())
+
+    def update(self, loss: Any) -> None:
+        """Charge `loss` to the last action returned, and end the round.
+
+        If this raises an error, the learner is as it was.
+        """
+        self._end_round(loss)
+
+    def _action(self) -> Array:
+        try:
+            self._follow_parameters()
+            if self._played is None:
+                self._played = self.next_action()
+        except OlcvxError as error:
+            raise self._in_round(error) from error.__cause__
+        return self._played
+
+    def _end_round(self, given: Any) -> tuple[Array, Loss]:
+        """Play out `update`, and return the action charged and the loss as it was read."""
+        before = self.__dict__.copy()
+        try:
+            loss = self.read_loss(given)
+            action = self._action() if self._played is None else self._played
+            self._follow_parameters()
+            if self._played is None:
+                self._stability = None  # the action was chosen under other Parameter values
+            self.observe(loss, action)
+            self._played = None
+            self.rounds += 1
+        except BaseException as error:
+            self.__dict__ = before
+            if isinstance(error, OlcvxError):
+                raise self._in_round(error) from error.__cause__
+            raise
+        return action, loss
+
+    def _follow_parameters(self) -> None:
+        if self.geometry is not None and (version := self.geometry.version) != self._version:
+            self._moved()
+            self._version = version
+
+    def _moved(self) -> None:
+        """Drop what was worked out for the Parameters' former values."""
+        if self.rounds:
+            self._stability = None
+        self._played = None
+
+    def _in_round(self, error: OlcvxError) -> OlcvxError:
+        if not str(error).startswith("Round "):
+            error.args = (f"Round {self.rounds + 1}: {error}",)
+        return error
+
+    def _price(self, start: Self, u: Array) -> Price:
+        """What comparing with u adds to the bound, over the rounds since the snapshot `start`."""
+        raise NotImplementedError
+
+    def _snapshot(self) -> Self:
+        """The learner as it is now, for a `Run` to keep. It plays no further rounds."""
+        return copy.copy(self)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} after {self.rounds:,} rounds>"
