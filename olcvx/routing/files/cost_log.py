@@ -1,74 +1,92 @@
 """Costs over a network's edges, day by day."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
 
-from olcvx.routing.files.days import Day, DayKey, day_key
+from olcvx.errors import InputError
+from olcvx.routing.files.days import Day, day_key
 from olcvx.routing.files.edges import edges_of, opposites
 from olcvx.routing.files.grids import Grid
-from olcvx.routing.files.names import Edge
+from olcvx.routing.files.names import Edge, edge_name
 
 
 class CostLog:
-    """What `read_costs` returns. Iterating gives a new float array over `edges` for each day.
+    """What `read_costs` returns. Iterating gives each day's costs as `Router.update` takes them.
 
-    An infinite cost is a closed road. In a partial log, NaN is an edge that was not driven.
+    A day is a new array over `edges`, or in a partial log a mapping from edge to cost. An
+    infinite cost is a closed road.
 
     Attributes:
         network: The network that was given, or the one that the log defines.
         edges: The network's edges in its own order, with keys on a multigraph.
         days: The days in order: numbers, dates, or datetimes where a time of day was given.
-        day_keys: The same days as JSON holds them, alike for every spelling of a day.
-        skipped: The days in the file that `skip` left out.
-        partial: Whether a day may give only some edges.
     """
 
     def __init__(
         self,
+        path: Path,
         network: nx.Graph,
         days: list[Day],
         grid: Grid,
         *,
-        skip: Collection[DayKey],
         partial: bool,
         carry: bool,
-        last: np.ndarray,
     ) -> None:
+        self.path = path
         self.network = network
         self.edges: list[Edge] = edges_of(network)
-        self.partial = partial
-        self._rows = [row for row, day in enumerate(days) if day_key(day) not in skip]
-        self.days: list[Day] = [days[row] for row in self._rows]
-        self.day_keys: list[DayKey] = [day_key(day) for day in self.days]
-        self.skipped: list[Day] = [day for day in days if day_key(day) in skip]
+        self.days = days
         self._grid = grid
+        self._partial = partial
         self._carry = carry
-        self._earlier = last
-        self._opposites = None if partial else opposites(network, self.edges)
+        self._opposites = opposites(network, self.edges)
 
     def __len__(self) -> int:
         return len(self.days)
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        known = self._earlier
-        for row in self._rows:
-            costs = self._grid.row(row)
-            if self._opposites is not None:
-                np.copyto(costs, costs[self._opposites], where=np.isnan(costs))
-            if self._carry:
-                np.copyto(costs, known, where=np.isnan(costs))
-                known = costs.copy()
-            yield costs
+    def __iter__(self) -> Iterator[np.ndarray | dict[Edge, float]]:
+        earlier = None
+        for row in range(len(self)):
+            if self._partial:
+                costs = self.given(row)
+                yield {self.edges[i]: costs[i].item() for i in np.flatnonzero(~np.isnan(costs))}
+            else:
+                earlier = self.filled(row, earlier)
+                self.refuse_gaps(row, earlier)
+                yield earlier.copy()
 
-    @property
-    def last(self) -> np.ndarray:
-        """Each edge's latest known cost, or NaN: the `last=` for reading the next file."""
-        known = self._earlier.copy()
-        for costs in self:
-            np.copyto(known, costs, where=~np.isnan(costs))
-        return known
+    def given(self, row: int) -> np.ndarray:
+        """The costs of `days[row]` as the file gives them, with NaN for a gap."""
+        return self._grid.row(row)
+
+    def filled(self, row: int, earlier: np.ndarray | None) -> np.ndarray:
+        """The same, with gaps filled from a two-way road's other direction, or from `earlier`."""
+        costs = self.given(row)
+        if self._opposites is not None:
+            np.copyto(costs, costs[self._opposites], where=np.isnan(costs))
+        if self._carry and earlier is not None:
+            np.copyto(costs, earlier, where=np.isnan(costs))
+        return costs
+
+    def refuse_gaps(self, row: int, costs: np.ndarray, remedy: str | None = None) -> None:
+        """Raise an error that names the day and the edge, if any of `costs` is NaN."""
+        gaps = np.flatnonzero(np.isnan(costs))
+        if not gaps.size:
+            return
+        more = f" or {gaps.size - 1:,} more edges" if gaps.size > 1 else ""
+        remedy = remedy or (
+            "No earlier day has one to carry forward, so add it."
+            if self._carry
+            else "Add it, or carry the last value forward (--missing last, or missing='last'). "
+            "For a log of only the edges driven, use --feedback route, or partial=True."
+        )
+        raise InputError(
+            f"{self.path}: day {day_key(self.days[row])} has no cost for "
+            f"{edge_name(self.edges[gaps[0]])}{more}. {remedy}"
+        )
 
     def __repr__(self) -> str:
         return f"<CostLog of {len(self):,} days on {len(self.edges):,} edges>"

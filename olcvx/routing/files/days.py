@@ -73,7 +73,8 @@ def _infer_dayfirst(lines: Mapping[str, int], error: Callable[[int, str], InputE
         raise error(
             lines[unclear],
             f"the date {quote(unclear)} is ambiguous: the day or the month may come first. "
-            "Write dates as year-month-day (2024-01-31), or set dayfirst to True or False.",
+            "Write dates as year-month-day (2024-01-31), or say which "
+            "(--day-first or --month-first, or dayfirst=).",
         )
     return True
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from olcvx.routing.files.names import (
     DAY,
     FROM,
     TO,
-    as_integer,
     as_key,
     column_name,
     edge_name,
@@ -62,25 +62,21 @@ def read_edge_list(path: Path, weight: str | None, decimal: str | None) -> nx.Mu
     weights = [1.0] * len(lines)
     if weight is not None:
         decimal = decimal or decimal_mark(table, [others[weight]])
-    decimal = decimal or decimal_mark(table, list(others.values()))
-    if weight is not None:
+        decimal = decimal or decimal_mark(table, list(others.values()))
         weights = numbers(others[weight], decimal)
-        if "" in cells[others[weight]]:
+        if np.isnan(weights).any():
             raise table.error(
-                lines[cells[others[weight]].index("")],
-                f"{quote(weight)} is empty. Fill it in, or write inf for a closed road.",
+                lines[np.isnan(weights).argmax()],
+                f"{quote(weight)} has no value. Fill it in, or write inf for a closed road.",
             )
 
     attributes: list[dict[str, Any]] = [{} for _ in lines]
     for name, column in others.items():
         values: list[Any] = cells[column]
-        if name != weight and all(as_integer(t) is not None and "." not in t for t in values if t):
-            values = [as_integer(text) for text in values]
-        elif name == weight or not any(re.match(r"0[0-9]", text) for text in values):
-            try:
+        # A code such as 007, or an id too long for a float, is not a quantity.
+        if name == weight or not any(re.match(r"0[0-9]|[0-9]{16}", text) for text in values):
+            with suppress(InputError):
                 values = numbers(column, decimal)
-            except InputError:
-                values = cells[column]
         attribute = _attribute_name(name, table)
         for data, text, value in zip(attributes, cells[column], values, strict=True):
             if text:

@@ -34,7 +34,9 @@ def split_headers(headers: Collection[str], G: nx.Graph | None) -> list[EdgeText
         edges.append(
             (tail, keyed[1], keyed[2]) if keyed and not is_node(head) else (tail, head, "")
         )
-    return edges
+    # Beside a->b#1, a plain a->b is the first of the parallel edges.
+    parallel = {edge[:2] for edge in edges if edge[2]}
+    return [(u, v, key or ("0" if (u, v) in parallel else "")) for u, v, key in edges]
 
 
 def network_of(path: Path, texts: Collection[EdgeText]) -> nx.MultiDiGraph:

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import date
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import networkx as nx
-import numpy as np
-from numpy.typing import ArrayLike
 
 from olcvx.errors import DeclarationError, InputError
 from olcvx.routing.files.cost_log import CostLog
-from olcvx.routing.files.days import Day, DayKey, day_key, day_order, parse_days
+from olcvx.routing.files.days import day_key, day_order, parse_days
 from olcvx.routing.files.edges import EdgeFinder, EdgeText, edges_of, network_of
 from olcvx.routing.files.grids import SPARSE_OVERHEAD, DenseGrid, Grid, SparseGrid
 from olcvx.routing.files.limits import check_limit
-from olcvx.routing.files.names import Edge, edge_name
+from olcvx.routing.files.names import edge_name
 from olcvx.routing.files.networks import check_decimal
 from olcvx.routing.files.text import PathLike, checked_path
 
@@ -31,8 +28,6 @@ def read_costs(
     *,
     missing: Literal["error", "last"] = "error",
     partial: bool = False,
-    last: ArrayLike | Mapping[Edge, float] | None = None,
-    skip: Iterable[Day | DayKey] = (),
     decimal: str | None = None,
     dayfirst: bool | None = None,
 ) -> CostLog:
@@ -41,9 +36,7 @@ def read_costs(
     Args:
         network: Any networkx graph. Left out, the log defines one.
         missing: What a gap means: an "error", or the edge's "last" known cost.
-        partial: Each day gives only the edges driven, and the others are NaN.
-        last: The costs known before this file: an earlier log's `.last`, or a mapping by edge.
-        skip: Days to leave out, such as the `.day_keys` of the logs already learned.
+        partial: Each day gives only the edges driven, and comes as a mapping from edge to cost.
         decimal: The decimal mark, "." or ",", if the numbers leave that open.
         dayfirst: Whether 01/02/2024 is in February, if the dates leave that open.
 
@@ -55,11 +48,30 @@ def read_costs(
     ...     path = pathlib.Path(folder, "log.csv")
     ...     _ = path.write_text("day,a->b,b->c\\n2024-03-02,5,\\n2024-03-01,4,7\\n")
     ...     log = read_costs(path, missing="last")
-    >>> log.edges, log.day_keys
-    ([('a', 'b', 0), ('b', 'c', 0)], ['2024-03-01', '2024-03-02'])
+    >>> log.edges, log.days[0]
+    ([('a', 'b', 0), ('b', 'c', 0)], datetime.date(2024, 3, 1))
     >>> list(log)
     [array([4., 7.]), array([5., 7.])]
     """
+    log = open_log(
+        path, network, missing=missing, partial=partial, decimal=decimal, dayfirst=dayfirst
+    )
+    if not partial:
+        for _ in log:  # Refuse a gap now, before anything is learned from the days ahead of it.
+            pass
+    return log
+
+
+def open_log(
+    path: PathLike,
+    network: nx.Graph | None,
+    *,
+    missing: str = "error",
+    partial: bool = False,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+) -> CostLog:
+    """`read_costs` without its check for gaps, which days from an earlier file may yet fill."""
     from olcvx.routing.files.layouts import survey  # Loads pyarrow.
 
     _check_options(network, missing, partial)
@@ -87,19 +99,7 @@ def read_costs(
                 f"the cost of {edge_name(edges[edge])} on day {day_key(days[day])} is a duplicate "
                 f"of {found.table.place(first)}. Remove one, or give parallel edges a key column.",
             )
-
-    log = CostLog(
-        network,
-        days,
-        grid,
-        skip=_day_keys(path, skip, days[0]),
-        partial=partial,
-        carry=missing == "last",
-        last=_earlier_costs(last, edges),
-    )
-    if not partial:
-        _refuse_gaps(path, log, missing)
-    return log
+    return CostLog(path, network, days, grid, partial=partial, carry=missing == "last")
 
 
 def _check_options(network: nx.Graph | None, missing: str, partial: bool) -> None:
@@ -153,45 +153,3 @@ def _first_line(blocks: Iterator[Entries], day: int, edge: int) -> int:
         for block in blocks
         for line in block.lines[(block.days == day) & (block.edges == edge)]
     )
-
-
-def _day_keys(path: Path, skip: Iterable[Day | DayKey], example: Day) -> set[DayKey]:
-    keys = {day if isinstance(day, str) else day_key(day) for day in skip}
-    for key in keys:
-        # A spreadsheet may turn a date into its serial number, which would count as a new day.
-        if isinstance(key, str) != isinstance(example, date):
-            raise InputError(
-                f"{path} has days such as {day_key(example)}, but earlier days are such as {key}. "
-                "Use numbers throughout, or dates throughout."
-            )
-    return keys
-
-
-def _earlier_costs(last: ArrayLike | Mapping[Edge, float] | None, edges: list[Edge]) -> np.ndarray:
-    if last is None:
-        return np.full(len(edges), np.nan)
-    if isinstance(last, Mapping):
-        last = [last.get(edge, last.get(edge[:2], np.nan)) for edge in edges]
-    try:
-        return np.array(last, dtype=float).reshape(len(edges))
-    except (TypeError, ValueError):
-        raise InputError(
-            f"last must hold one number for each of the network's {len(edges):,} edges. "
-            "Pass an earlier log's .last, together with its .network."
-        ) from None
-
-
-def _refuse_gaps(path: Path, log: CostLog, missing: str) -> None:
-    for day, costs in zip(log.day_keys, log, strict=True):
-        gaps = np.flatnonzero(np.isnan(costs))
-        if gaps.size:
-            more = f" or {gaps.size - 1:,} more edges" if gaps.size > 1 else ""
-            remedy = (
-                "No earlier day has one to carry forward, so add it."
-                if missing == "last"
-                else "Add it, or carry the last value forward (--missing last, or missing='last'). "
-                "For a log of only the edges driven, use --feedback route, or partial=True."
-            )
-            raise InputError(
-                f"{path}: day {day} has no cost for {edge_name(log.edges[gaps[0]])}{more}. {remedy}"
-            )

@@ -79,7 +79,7 @@ class NodeFinder:
 
     @cached_property
     def _caseless(self) -> dict[str, list[Hashable]]:
-        nodes = defaultdict(list)
+        nodes: dict[str, list[Hashable]] = defaultdict(list)
         for text, matches in self._nodes.items():
             nodes[text.casefold()] += matches
         return nodes

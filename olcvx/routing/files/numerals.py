@@ -13,6 +13,8 @@ from olcvx.routing.files.text import quote
 
 _OTHER = {".": ",", ",": "."}
 _SPACES = " \u00a0\u202f\u2009'\u2019"
+# How NumPy, R, SQL and spreadsheets write a value that is missing.
+_MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "<na>", "null", "none"])
 _EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
@@ -45,13 +47,13 @@ def decimal_mark(table: Table, columns: Sequence[int]) -> str | None:
 
 
 def parse_numbers(table: Table, block: Block, mark: str | None) -> np.ndarray:
-    """The block's values as floats indexed [column, row], with NaN for an empty cell."""
+    """The block's values as floats indexed [column, row], with NaN for a missing one."""
     cells = block.values
     if pa.types.is_floating(cells.type):
-        numbers = cells
+        numbers = cells = pc.if_else(pc.is_nan(cells), None, cells)
     else:
         cells = pc.utf8_trim_whitespace(cells)
-        cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), _MISSING), None, cells)
         if mark is None:
             _refuse_ambiguous(table, block, cells)
         numbers = _cast(cells, mark or ".")
@@ -90,8 +92,8 @@ def _refuse_ambiguous(table: Table, block: Block, cells: pa.Array) -> None:
             block,
             index,
             f"is {quote(text)}, which is ambiguous: it may mean {text.replace(',', '.')} or "
-            f"{re.sub('[.,]', '', text)}. Say which mark is the decimal one (decimal='.' or "
-            "decimal=','), or save the numbers with commas between fields and decimal points.",
+            f"{re.sub('[.,]', '', text)}. Say whether '.' or ',' is the decimal mark "
+            "(--decimal, or decimal=).",
         )
 
 

@@ -1,26 +1,26 @@
 """CSV and Parquet files as a header and a stream of blocks of rows."""
 
 import csv
-import io
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 
 from olcvx.errors import InputError
 from olcvx.routing.files.limits import LIMITS, check_limit
 from olcvx.routing.files.names import column_name, find_column
-from olcvx.routing.files.text import clean, line_error, listing, open_text, quote
+from olcvx.routing.files.text import clean, listing, open_text, quote
 
-BLOCK_CHARACTERS = 2**21
+BLOCK_CELLS = 2**19
+SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 100
 
 
@@ -86,10 +86,10 @@ class CsvTable(Table):
         self.path = path
         first = ""
         with open_text(path) as file:
-            for number in range(1, HEADER_WITHIN_LINES + 1):
-                line = self._read_line(file)
+            for number, line in enumerate(islice(_lines(file), HEADER_WITHIN_LINES), 1):
+                check_limit(path, len(line), "characters in a line")
                 first = first or line.strip()
-                splits = {mark: _split_header(line, mark) for mark in ",;\t|" if mark in line}
+                splits = {mark: _split_header(line, mark) for mark in SEPARATORS if mark in line}
                 fits = [mark for mark, cells in splits.items() if is_header(cells)]
                 if fits:
                     self.separator = max(fits, key=lambda mark: len(splits[mark]))
@@ -101,85 +101,53 @@ class CsvTable(Table):
         return f"line {line}"
 
     def blocks(self, labels: Sequence[int], values: Sequence[int] = ()) -> Iterator[Block]:
-        columns = np.asarray(values, dtype=np.int64)
-        for lines, cells, index in self._cells():
-            if len(lines):
-                texts = [cells.take(index[column]) for column in labels]
-                yield Block(lines, texts, cells.take(index[columns].ravel()), values)
-
-    def _read_line(self, file: TextIO) -> str:
-        line = file.readline(LIMITS["characters in a line"] + 1)
-        check_limit(self.path, len(line), "characters in a line")
-        return line
-
-    def _cells(self) -> Iterator[tuple[np.ndarray, pa.Array, np.ndarray]]:
-        """Each block's line numbers, its cells, and the position of cell [column, row]."""
-        with open_text(self.path) as file:
-            for _ in range(self.header_line):
-                file.readline()
-            done = self.header_line
-            while text := file.read(BLOCK_CHARACTERS) + self._read_line(file):
-                count = text.count("\n") + (not text.endswith("\n"))
-                cells = self._parse_regular(text, count)
-                if cells is not None:
-                    lines = np.arange(done + 1, done + count + 1)
-                    yield lines, cells, np.arange(len(cells)).reshape(-1, count)
-                else:
-                    lines, cells, count = self._parse_any(text, file, done, count)
-                    yield lines, cells, np.arange(len(cells)).reshape(-1, len(self.header)).T
-                done += count
-
-    def _parse_regular(self, text: str, count: int) -> pa.Array | None:
-        """Arrow is many times faster than `csv`, but only on few columns and one full row a line."""
-        if len(self.header) > 64 or text.count('"') % 2 or ' "' in text:
-            return None
-        names = [str(column) for column in range(len(self.header))]
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(text.encode()),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        width = len(self.header)
+        rows = self._rows()
+        while True:
+            lines, texts = [], []
+            for line, row in islice(rows, BLOCK_CELLS // width + 1):
+                lines.append(line)
+                texts += row
+            if not lines:
+                return
+            cells = pa.array(texts, pa.string())
+            index = np.arange(len(cells)).reshape(-1, width).T
+            yield Block(
+                np.array(lines),
+                [cells.take(index[column]) for column in labels],
+                cells.take(index[list(values)].ravel()),
+                values,
             )
-        except pa.ArrowInvalid:
-            return None
-        if table.num_rows != count:
-            return None
-        blank = [pc.equal(pc.utf8_trim_whitespace(column), "") for column in table.columns]
-        if all(pc.any(column).as_py() for column in blank):
-            return None
-        if not self.header[-1] and not pc.all(blank[-1]).as_py():
-            return None
-        return pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
 
-    def _parse_any(
-        self, text: str, file: TextIO, done: int, count: int
-    ) -> tuple[np.ndarray, pa.Array, int]:
-        # A quoted cell may run past the block, so the reader may go on into the file.
-        source = itertools.chain(io.StringIO(text), iter(lambda: self._read_line(file), ""))
-        reader = csv.reader(source, delimiter=self.separator or ",", skipinitialspace=True)
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not blank, as wide as the header, with the line that it starts on."""
         width = len(self.header)
         named = max(column for column, name in enumerate(self.header) if name) + 1
-        lines, cells = [], []
-        while reader.line_num < count:
-            line = done + reader.line_num + 1
+        with open_text(self.path) as file:
+            # Blank lines at the end are skipped, unless a quote that is still open takes them in.
+            body = chain(islice(_lines(file), self.header_line, None), ["\n", "\n"])
+            reader = csv.reader(body, delimiter=self.separator or ",", skipinitialspace=True)
+            line = self.header_line + 1
             try:
-                row = next(reader)
+                for row in reader:
+                    if row and row[-1].endswith("\n\n"):
+                        raise csv.Error("a cell runs on to the end of the file")
+                    if len(row) > named and "".join(row[named:]).strip():
+                        raise self.error(
+                            line,
+                            f"{len(row)} fields, but the header names {named}. Name every column, "
+                            f"and put quotes around any cell that contains {self.separator!r}.",
+                        )
+                    if any(map(str.strip, row)):
+                        yield line, row if len(row) == width else (row + [""] * width)[:width]
+                    line = self.header_line + reader.line_num + 1
             except csv.Error as error:
-                raise line_error(self.path, line, f"{error}. Is a quote left open?") from None
-            if not any(map(str.strip, row)):
-                continue
-            if any(map(str.strip, row[named:])):
-                raise self.error(
-                    line,
-                    f"{len(row)} fields, but the header names {named}. Name every column, and "
-                    f"put quotes around any name or number that contains {self.separator!r}.",
-                )
-            if reader.line_num > line - done and any(cell.endswith("\n") for cell in row[-1:]):
-                raise self.error(line, "a quote opens here and never closes. Close or remove it.")
-            lines.append(line)
-            cells += row[:width] + [""] * (width - len(row))
-        return np.array(lines), pa.array(cells, pa.string()), reader.line_num
+                raise self.error(line, f"{error}. Close or remove any open quote.") from None
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    """A file with no line breaks must not be read into memory whole."""
+    return iter(partial(file.readline, LIMITS["characters in a line"] + 1), "")
 
 
 def _split_header(line: str, separator: str) -> list[str]:
@@ -224,7 +192,7 @@ class ParquetTable(Table):
         names = [self._names[column] for column in {*labels, *values} if column < stored]
         done = 0
         for batch in self._file.iter_batches(
-            2**20 // (len(names) + 1), columns=names or self._names[:1], use_threads=False
+            BLOCK_CELLS // (len(names) + 1), columns=names or self._names[:1], use_threads=False
         ):
             rows = np.arange(done, done + batch.num_rows)
             done += batch.num_rows
