@@ -4,6 +4,7 @@ import copy
 import html
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from math import isnan, nan
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import cvxpy as cp
@@ -11,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from olcvx import trees
+from olcvx import calculus, trees
 from olcvx.checks import positive_number, whole_number
 from olcvx.errors import DeclarationError, EmptySetError
 from olcvx.layout import Action, Array, Layout, as_array
@@ -85,21 +86,23 @@ class ActionSet:
         return self._geometry.argmin(cost)
 
     def contains(self, point: Action, *, tolerance: float = 1e-6) -> bool:
-        """Whether `point` obeys every constraint to within `tolerance`."""
+        """Whether `point` obeys every constraint to within `tolerance`.
+
+        Where that cannot be read off, as with auxiliary variables, it is whether some point of
+        the set differs from `point` by at most `tolerance` in every entry.
+        """
         flat = self.layout.flatten(point)
-        if len(self._variables) > len(self.layout.variables):
-            return self._distance_to(flat) <= tolerance
-        values = self.layout.values(flat)
-        pairs = [(v, cp.Constant(values[v.id])) for v in self._variables]
-        rules = [rule for v in self._variables for rule in implied_constraints(v, v)]
-        domains = [part for c in self._constraints for a in c.args for part in a.domain]
-        with np.errstate(all="ignore"):
-            # In this order, because a constraint means nothing outside its domain.
-            return all(
-                np.max(rule.violation(), initial=0) <= tolerance
-                for group in (rules, domains, self._constraints)
-                for rule in trees.substitute(trees.freeze(group), pairs)
-            )
+        tolerance = positive_number(tolerance, "tolerance", or_zero=True)
+        is_unsure = len(self._variables) > len(self.layout.variables)
+        if not is_unsure:
+            values = self.layout.values(flat)
+            rules = [rule for v in self._variables for rule in implied_constraints(v, v)]
+            for rule in [*rules, *self._constraints]:
+                violation = _violation(rule, values)
+                if violation > tolerance:
+                    return False
+                is_unsure |= isnan(violation)
+        return not is_unsure or self._distance_to(flat) <= tolerance
 
     def _distance_to(self, flat: Array) -> float:
         from olcvx.geometry import Geometry
@@ -153,6 +156,26 @@ class ActionSet:
         title, lines = self._summary()
         items = "".join(f"<li><code>{html.escape(line)}</code></li>" for line in lines)
         return f'<div class="tex2jax_ignore"><b>{html.escape(title)}</b><ul>{items}</ul></div>'
+
+
+def _violation(constraint: cp.Constraint, values: dict[int, Array]) -> float:
+    """How far `values` break the constraint, or NaN where that would take a solver."""
+    if isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality):
+        left, right = (calculus.evaluate(side, values) for side in constraint.args)
+        sides = [
+            value
+            for value, side in zip((left, right), constraint.args, strict=True)
+            if not side.is_constant()
+        ]
+        if not all(np.isfinite(value).all() for value in sides):
+            return nan  # outside an atom's domain, perhaps only by rounding
+        is_equality = isinstance(constraint, cp.constraints.Equality)
+        return float(np.max(np.abs(left - right) if is_equality else left - right, initial=0))
+    sides = [calculus.evaluate(side, values) for side in constraint.args]
+    has_formula = isinstance(constraint, cp.NonNeg | cp.Zero | cp.SOC | cp.PSD)
+    if not (has_formula and all(np.isfinite(value).all() for value in sides)):
+        return nan
+    return float(np.max(constraint.copy(list(map(cp.Constant, sides))).violation()))
 
 
 def implied_constraints(variable: cp.Variable, stand_in: cp.Expression) -> list[cp.Constraint]:

@@ -1,22 +1,53 @@
 """Walk and rebuild CVXPY expression trees without touching the user's objects.
 
-`node.args`, `node.copy` and the id counter are not CVXPY's documented API.
+`node.args`, `node.copy`, `_domain` and the id counter are not CVXPY's documented API.
 """
 
 from collections.abc import Iterable, Iterator
+from math import log2
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.wraps import nonneg_wrap
+from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.elementwise.power import PowerApprox
+from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.lin_ops.lin_utils import get_id
+from cvxpy.transforms.partial_optimize import PartialProblem
 
 from olcvx.errors import DeclarationError
 
 Node = Any  # an expression or a constraint
 
+# Expressions that these atoms hold outside their `args`.
+_HELD = {
+    cp.Power: ["p"],
+    PowerApprox: ["p"],
+    cp.huber: ["M"],
+    cp.perspective: ["f", "f_recession"],
+}
+_UNSUPPORTED = {
+    cp.transforms.indicator: "An indicator cannot be used. Put its constraints in K.",
+    PartialProblem: (
+        "partial_optimize cannot be used. Put its constraints in K, with auxiliary variables."
+    ),
+}
+
+
+def parts_of(node: Node) -> list[Node]:
+    """The node's arguments, and then any other expression that it holds."""
+    kind = type(node)
+    if kind in _UNSUPPORTED:
+        raise DeclarationError(_UNSUPPORTED[kind])
+    if kind not in _HELD:
+        return node.args
+    held = (getattr(node, name) for name in _HELD[kind])
+    return [*node.args, *(part for part in held if part is not None)]
+
 
 def walk(roots: Iterable[Node]) -> Iterator[Node]:
-    """Yield every distinct node, each after its arguments."""
+    """Yield every distinct node, each after its parts."""
     seen: set[int] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
@@ -26,7 +57,7 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
         elif id(node) not in seen:
             seen.add(id(node))
             stack.append((node, True))
-            stack.extend((argument, False) for argument in reversed(node.args))
+            stack.extend((part, False) for part in reversed(parts_of(node)))
 
 
 def variables_in(roots: Iterable[Node]) -> list[cp.Variable]:
@@ -35,7 +66,9 @@ def variables_in(roots: Iterable[Node]) -> list[cp.Variable]:
 
 
 def parameters_in(roots: Iterable[Node]) -> list[cp.Parameter]:
-    return list({id(p): p for root in roots for p in root.parameters()}.values())
+    """The distinct parameters, with those in a variable's bounds."""
+    leaves = (node for node in walk(roots) if not node.args)
+    return list({id(p): p for leaf in leaves for p in leaf.parameters()}.values())
 
 
 def substitute(roots: Iterable[Node], pairs: Iterable[tuple[Node, Node]]) -> list[Node]:
@@ -45,14 +78,55 @@ def substitute(roots: Iterable[Node], pairs: Iterable[tuple[Node, Node]]) -> lis
     for node in walk(roots):
         if id(node) in copies:
             continue
-        arguments = [copies[id(argument)] for argument in node.args]
-        if isinstance(node, cp.Power) and id(node.p) in copies:
-            copies[id(node)] = cp.power(arguments[0], copies[id(node.p)].value.item())
-        elif all(new is old for new, old in zip(arguments, node.args, strict=True)):
-            copies[id(node)] = node
-        else:
-            copies[id(node)] = node.copy(arguments)
+        parts = [copies[id(part)] for part in parts_of(node)]
+        is_same = all(new is old for new, old in zip(parts, parts_of(node), strict=True))
+        copies[id(node)] = node if is_same else _rebuilt(node, parts)
     return [copies[id(root)] for root in roots]
+
+
+def _rebuilt(node: Node, parts: list[Node]) -> Node:
+    """`node.copy(parts)`, and the atoms for which that loses something."""
+    kind = type(node)
+    if kind in (cp.Power, PowerApprox):
+        base, p = parts
+        if p is node.p:
+            return node.copy([base])
+        return kind(base, p if p.parameters() else p.value.item(), node.max_denom)
+    if kind is cp.huber:
+        return cp.huber(*parts)
+    if kind in (cp.norm1, cp.norm_inf):
+        return kind(*parts, axis=node.axis, keepdims=node.keepdims)
+    if kind is SuppFuncAtom:
+        return kind(*parts, node._parent)
+    if kind is cp.perspective:
+        f, *recession = parts[len(node.args) :]
+        # The constructor wants a variable declared nonneg, though any such expression compiles.
+        twin = cp.perspective(
+            f, node.args[0] if node.args[0] is parts[0] else cp.Variable(nonneg=True), *recession
+        )
+        twin.args[0] = parts[0] if parts[0].is_nonneg() else nonneg_wrap(parts[0])
+        return twin
+    return node.copy(parts)
+
+
+def is_even_power(atom: cp.Power, p: float) -> bool:
+    """Whether x**p, as CVXPY compiles it, allows a negative x. Its `domain` says no for 2.0."""
+    if type(atom) is PowerApprox:
+        return p >= 2 and log2(p).is_integer()
+    return p >= 2 and p % 2 == 0
+
+
+def domain_of(roots: Iterable[Node]) -> list[cp.Constraint]:
+    """The constraints that hold wherever the atoms in these trees are finite."""
+    atoms = [node for node in walk(roots) if isinstance(node, Atom) and not node.is_constant()]
+    return [rule for atom in atoms for rule in _own_domain(atom) if rule.variables()]
+
+
+def _own_domain(atom: Atom) -> list[cp.Constraint]:
+    if isinstance(atom, cp.Power):
+        p = float(atom.p.value)
+        return [] if p in (0, 1) or is_even_power(atom, p) else [atom.args[0] >= 0]
+    return [] if isinstance(atom, cp.perspective | SuppFuncAtom) else atom._domain()
 
 
 def value_of(parameter: cp.Parameter) -> Any:

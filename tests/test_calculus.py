@@ -1,13 +1,18 @@
 """Values against CVXPY's own, and gradients against finite differences and their definition."""
 
 import warnings
+from itertools import product
 
 import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from cvxpy.atoms.suppfunc import SuppFuncAtom
+from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 
+from olcvx import trees
 from olcvx.calculus import evaluate, value_and_gradient
+from olcvx.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -77,7 +82,13 @@ REDUCTIONS = [
 ]
 NORMS = ["cp.norm1({} - 1, ", "cp.norm_inf({} - 1, ", "cp.pnorm({} - 1, 2, "]
 AXES = [("x", 0), ("M", None), ("M", 0), ("M", 1), ("M", -1)]
-CASES = [case.strip() for line in SPELLINGS.strip().splitlines() for case in line.split("|")] + [
+
+
+def listed(text):
+    return [case.strip() for line in text.strip().splitlines() for case in line.split("|")]
+
+
+CASES = listed(SPELLINGS) + [
     f"{start.format(name)}axis={axis}, keepdims={keepdims})"
     for start in REDUCTIONS + NORMS
     for name, axis in AXES + ([("T", 1), ("T", (0, 2))] if start in REDUCTIONS else [])
@@ -130,3 +141,185 @@ def test_gradient_matches_central_differences(spelling):
             )
             slope = np.vdot(gradients[variable.id], step)
             assert slope == pytest.approx((up - down) / 2, rel=1e-6, abs=1e-13)
+
+
+def test_every_nonlinear_dcp_atom_of_cvxpy_is_among_the_cases():
+    tried = {type(node) for spelling in CASES for node in trees.walk([build(spelling)])}
+    real = {atom for atom in CANON_METHODS if not atom.__module__.endswith("logic")}
+    assert real - tried == {SuppFuncAtom, cp.transforms.indicator}
+
+
+@pytest.mark.parametrize("spelling", CASES)
+def test_an_expression_moves_to_other_variables_unchanged(spelling):
+    expression, point = build(spelling), random_point(np.random.default_rng(3))
+    pairs = [(v, cp.Variable(v.shape)) for v in VARIABLES]
+    with warnings.catch_warnings(action="ignore"):
+        (moved,) = trees.substitute([expression], pairs)
+    value = evaluate(moved, {new.id: point[old.id] for old, new in pairs})
+    np.testing.assert_array_equal(value, evaluate(expression, point), strict=True)
+
+
+SQUARE = cp.reshape(x, (2, 2), order="C")
+SYMMETRIC = (SQUARE + SQUARE.T) / 2
+KINKED = """
+cp.sum(cp.abs(x)) | cp.norm1(x) | cp.norm(x) | cp.pnorm(x, 3) | cp.norm_inf(x) | cp.max(x)
+-cp.min(x) | cp.sum(cp.pos(x)) | cp.sum(cp.maximum(x, x[::-1], 0)) | -cp.sum(cp.minimum(x, x, 1))
+cp.sum_largest(x, 2.5) | cp.dotsort(x, a) | cp.sum(cp.cummax(x)) | cp.tv(x) | cp.tv(SQUARE)
+cp.sum(cp.norm(SQUARE, axis=0)) | cp.sum(cp.max(SQUARE, axis=1)) | cp.sum(cp.huber(x, 1))
+cp.lambda_max(SYMMETRIC) | cp.lambda_sum_largest(SYMMETRIC, 1.5) | cp.sigma_max(SQUARE)
+cp.normNuc(SQUARE) | cp.norm(x) ** 2 | cp.norm1(x) ** 1.5
+"""
+EDGED = """
+-cp.geo_mean(x) | -cp.harmonic_mean(x) | -cp.pnorm(x, 0.5) | cp.sum(cp.kl_div(x[:2], x[2:]))
+cp.sum(cp.rel_entr(x[:2], x[2:])) | cp.quad_over_lin(x[1:], x[0]) | cp.sum(x**1.5)
+"""
+
+
+@pytest.mark.parametrize(
+    "spelling, lowest", [(c, -1) for c in listed(KINKED)] + [(c, 0) for c in listed(EDGED)]
+)
+def test_a_kink_gets_a_subgradient(spelling, lowest):
+    expression = build(spelling)
+    others = np.random.default_rng(4).uniform(2 * lowest, 2, (40, 4))
+    heights = np.array([evaluate(expression, {x.id: other}) for other in others])
+    for kink in np.array(list(product(range(lowest, 2), repeat=4)), dtype=float):
+        value, gradients = value_and_gradient(expression, {x.id: kink})
+        if np.isfinite(value):
+            assert lowest == 0 or np.isfinite(gradients[x.id]).all()
+            assert (heights >= value + (others - kink) @ gradients[x.id] - 1e-12).all()
+
+
+@pytest.mark.parametrize(
+    "function, slope",
+    [
+        (cp.entr, -1),
+        (cp.log, 1),
+        (cp.sqrt, 0.5),
+        (lambda v: -cp.inv_pos(v), 1),
+        (lambda v: -cp.rel_entr(v, 1), -1),
+        (lambda v: -cp.kl_div(v, 1), 0),
+        (lambda v: -cp.rel_entr(1, v), 1),
+    ],
+)
+@pytest.mark.parametrize(
+    "spelling",
+    listed("""
+    x | x[::-1] | x[[3, 2, 1, 0]] | np.eye(4) @ x | x @ np.eye(4) | sp.eye_array(4).tocsr() @ x
+    cp.multiply(np.ones(4), x) | -(-x) / 1 | cp.hstack([x[:2], x[2:]]) | SQUARE.T
+    np.eye(2) @ SQUARE | cp.convolve([0, 1], x)[1:] | cp.kron(np.eye(2), SQUARE)[:2, :2]
+    """),
+)
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+def test_a_steep_edge_spoils_only_its_own_entry(function, slope, spelling, zero):
+    total = cp.sum(function(build(spelling)))
+    _, gradients = value_and_gradient(total, {x.id: np.array([1, zero, 1, 1])})
+    np.testing.assert_array_equal(gradients[x.id], [slope, np.inf, slope, slope])
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["cp.entr(x)[0]", "np.eye(4)[0] @ cp.entr(x)", "cp.entr(x[0]) + 0 * cp.sum(cp.sqrt(x))"],
+)
+def test_a_steep_entry_with_no_weight_adds_nothing(spelling):
+    value, gradients = value_and_gradient(build(spelling), {x.id: np.array([1.0, 0, 0, 0])})
+    assert (value, gradients[x.id].tolist()) == (0, [-1, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    listed("""
+    cp.entr(s) | cp.log(s) | cp.log1p(s) | cp.sqrt(s) | s**3 | cp.inv_pos(s) | cp.xexp(s)
+    cp.rel_entr(s, 1) | cp.kl_div(1, s) | cp.quad_over_lin(x, s) | cp.geo_mean(x) | cp.pnorm(x, -1)
+    cp.harmonic_mean(x) | cp.log_det(S) | cp.tr_inv(S) | cp.von_neumann_entr(S) | cp.exp(-1e3 * s)
+    cp.matrix_frac(M, S) | cp.quantum_rel_entr(S, U) | cp.perspective(cp.norm(x), s)
+    cp.lambda_max(cp.log(F)) | cp.normNuc(cp.log(M)) | cp.max(cp.log(x)) | a @ cp.entr(x)
+    """),
+)
+def test_a_value_outside_the_domain_is_not_finite(spelling):
+    expression, point = build(spelling), {v.id: np.full(v.shape, -2.0) for v in VARIABLES}
+    assert not np.isfinite(evaluate(expression, point))
+    assert not np.isfinite(value_and_gradient(expression, point)[0])
+
+
+@pytest.mark.parametrize("power", [x**2.0, x**4.0, x**1.0, cp.power(x, 6, approx=False)])
+def test_an_even_power_takes_negative_numbers_however_it_is_typed(power):
+    assert evaluate(power, {x.id: -np.ones(4)}).tolist() == [(-1) ** power.p.value] * 4
+    assert trees.domain_of([power]) == []
+
+
+@pytest.mark.parametrize("smallest", [0, -1e-12])
+def test_matrix_entropy_allows_a_singular_matrix(smallest):
+    X = cp.Variable((3, 3), PSD=True)
+    value, gradients = value_and_gradient(
+        cp.von_neumann_entr(X), {X.id: np.diag([0.5, 1, smallest])}
+    )
+    assert value == pytest.approx(np.log(2) / 2)
+    np.testing.assert_allclose(gradients[X.id], np.diag([np.log(2) - 1, -1, np.inf]))
+
+
+@pytest.mark.parametrize("atom", [cp.log_det, cp.lambda_max, cp.tr_inv, cp.von_neumann_entr])
+def test_a_matrix_function_has_a_symmetric_gradient(atom):
+    X = cp.Variable((4, 4), symmetric=True)
+    _, gradients = value_and_gradient(atom(X), {X.id: P})
+    np.testing.assert_allclose(gradients[X.id], gradients[X.id].T, atol=1e-15)
+
+
+def test_a_support_function_is_the_dual_norm():
+    inside = cp.Variable(4)
+    support = cp.suppfunc(inside, [cp.norm1(inside) <= 2])(x)
+    value, gradients = value_and_gradient(support, {x.id: np.array([1.0, -3, 0, 2])})
+    assert value == pytest.approx(6)
+    np.testing.assert_allclose(gradients[x.id], [0, -2, 0, 0], atol=1e-7)
+    assert inside.value is None
+
+
+def test_parameters_take_the_given_value_or_else_their_own():
+    p = cp.Parameter(nonneg=True, value=2.0)
+    total = p * s + s**p + cp.huber(s, p) + cp.perspective(p * cp.square(y[0]), s)
+    point = {s.id: 4.0, y.id: np.full(4, 2.0)}
+    assert evaluate(total, point) == 8 + 16 + 12 + 2
+    value, gradients = value_and_gradient(total, point | {p.id: 3.0})
+    assert (value, gradients[s.id]) == (12 + 64 + 15 + 3, 3 + 48 + 6 - 0.75)
+    assert set(gradients) == {s.id, y.id}
+
+
+def test_deep_wide_and_shared_trees():
+    point = {x.id: np.arange(4.0)}
+    deep = shared = x[1]
+    for _ in range(3000):
+        deep = -deep
+    for _ in range(12):
+        shared = cp.maximum(shared, 0) + shared / 1
+    wide = sum(x[i % 4] for i in range(600))
+    for total, gradient in [(deep, [0, 1, 0, 0]), (shared, [0, 4096, 0, 0]), (wide, [150] * 4)]:
+        value, gradients = value_and_gradient(total, point)
+        assert (value, gradients[x.id].tolist()) == (gradient @ point[x.id], gradient)
+
+
+def test_a_large_sparse_matrix_stays_sparse():
+    v, identity = cp.Variable(200_000), cp.Constant(sp.eye_array(200_000, format="csc"))
+    total = cp.sum((-identity * 2).T @ v) + cp.quad_form(v, identity, assume_PSD=True)
+    _, gradients = value_and_gradient(total, {v.id: np.full(v.shape, 3.0)})
+    assert (gradients[v.id] == 4).all()
+
+
+def test_results_share_no_memory_with_the_inputs_or_each_other():
+    point = random_point(rng)
+    _, gradients = value_and_gradient(cp.sum(x + y), point)
+    assert not np.shares_memory(gradients[x.id], gradients[y.id])
+    assert not np.shares_memory(evaluate(x, point), point[x.id])
+
+
+@pytest.mark.parametrize(
+    "expression, message",
+    [
+        (cp.length(x), "length has no gradient"),
+        (cp.transforms.indicator([x >= 0]), "indicator"),
+        (x, r"shape \(4,\)"),
+        (cp.abs(1j * s), "complex"),
+        (cp.Variable(name="stranger"), "stranger"),
+    ],
+)
+def test_a_refusal_names_its_cause(expression, message):
+    with pytest.raises(InputError, match=message):
+        value_and_gradient(expression, random_point(rng))

@@ -5,9 +5,9 @@ from functools import reduce
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.utilities.power_tools import is_power2
 from scipy import special
 
+from olcvx import trees
 from olcvx.calculus.rule import Atom, Call, Rule, Value, times
 
 
@@ -26,7 +26,7 @@ def _power(atom: Atom, x: Value, exponent: Value) -> Value:
     p = float(exponent)
     if p == 2:
         return x * x
-    if p == 0 or (p.is_integer() and is_power2(int(p))):
+    if p in (0, 1) or trees.is_even_power(atom, p):
         return x**p
     return np.where(x < 0, np.nan, np.abs(x) ** p)
 

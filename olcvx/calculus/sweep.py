@@ -7,12 +7,13 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.atom import Atom as AtomClass
+from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.expressions.leaf import Leaf
 from numpy.typing import NDArray
 
 from olcvx import trees
-from olcvx.calculus import affine, elementwise, matrices, reductions
-from olcvx.calculus.rule import Atom, Call, Rule, Value, dense, is_sparse, matrix_times, times
+from olcvx.calculus import affine, elementwise, fallback, matrices, perspective, reductions
+from olcvx.calculus.rule import Atom, Call, Rule, Value, dense, is_sparse
 from olcvx.errors import InputError
 
 Array = NDArray[np.float64]
@@ -82,7 +83,9 @@ def _forward(
         if not isinstance(role, Rule):
             known[id(node)] = _leaf_value(node, role, values)
         elif arguments is None:
-            arguments = _arguments(node, role)
+            arguments = (
+                perspective.inputs(node) if type(node) is cp.perspective else trees.parts_of(node)
+            )
             stack.append((node, arguments))
             stack.extend([(argument, None) for argument in arguments])
         else:
@@ -130,13 +133,6 @@ def _apply(rule: Rule, atom: Atom, args: list[Value]) -> Value:
     return np.reshape(dense(value), atom.shape)
 
 
-def _arguments(atom: Atom, rule: Rule) -> list[Atom]:
-    """Two atoms keep a constant, which may be a Parameter, outside their arguments."""
-    if rule is _RULES[cp.Power]:
-        return [*atom.args, atom.p]
-    return [*atom.args, atom.M] if rule is _RULES[cp.huber] else atom.args
-
-
 def _leaf_value(leaf: Leaf, role: type, values: Mapping[int, Value]) -> Value:
     if role is cp.Constant:
         value = leaf.value
@@ -169,71 +165,18 @@ def _role(kind: type) -> Rule | type:
             return _RULES[base]
         if "numeric" in vars(base):
             break
-    # A support function's own value comes from solving a problem in the user's variables.
-    if issubclass(kind, AtomClass) and "numeric" in dir(kind) and "Supp" not in kind.__name__:
-        return _OWN_RULE
+    if issubclass(kind, AtomClass):
+        return fallback.OWN_RULE
     raise InputError(
         f"olcvx cannot evaluate or differentiate {kind.__name__}. Write it with other atoms."
     )
 
 
-def _own_adjoint(call: Call, weight: Value) -> list[Value]:
-    """Use the atom's own Jacobians, which are transposed and column-major."""
-    try:
-        jacobians = list(call.atom._grad(call.args) or [])
-    except NotImplementedError:
-        jacobians = []
-    shares = []
-    for position, (value, varies) in enumerate(zip(call.args, call.varies, strict=True)):
-        if not varies:
-            shares.append(None)
-        elif position < len(jacobians) and jacobians[position] is not None:
-            jacobian = jacobians[position]
-            jacobian = jacobian if is_sparse(jacobian) else np.reshape(jacobian, (value.size, -1))
-            share = matrix_times(jacobian, weight.ravel("F"))
-            shares.append(share.reshape(value.shape, order="F"))
-        else:
-            raise InputError(
-                f"The atom {type(call.atom).__name__} has no gradient in "
-                f"{trees.describe(call.atom)}. Write it with other atoms."
-            )
-    return shares
-
-
-def _perspective_parts(atom: Atom, scale: Value, *args: Value) -> tuple[Any, dict[int, Value]]:
-    """The function to apply, and its point: f at x/s, or at s = 0 its recession function at x."""
-    divisor = scale.item() or 1.0
-    point = {v.id: x / divisor for v, x in zip(atom.args[1:], args, strict=True)}
-    return atom.f if scale.item() else atom.f_recession, point
-
-
-def _perspective(atom: Atom, scale: Value, *args: Value) -> Value:
-    function, point = _perspective_parts(atom, scale, *args)
-    if function is None or scale.item() < 0:
-        return np.nan if scale.item() or any(x.any() for x in args) else 0.0
-    return (scale.item() or 1.0) * evaluate(function, point)
-
-
-def _perspective_adjoint(call: Call, weight: Value) -> list[Value]:
-    scale = call.args[0]
-    function, point = _perspective_parts(call.atom, *call.args)
-    is_origin = not any(x.any() for x in call.args)
-    if function is None and not is_origin:
-        return [np.full(x.shape, np.nan) for x in call.args]
-    # The slopes along any ray are a subgradient at the origin.
-    value, gradients = value_and_gradient(call.atom.f if is_origin else function, point)
-    slopes = [gradients.get(key, np.zeros(x.shape)) for key, x in point.items()]
-    to_scale = value - sum(times(g, x).sum() for g, x in zip(slopes, point.values(), strict=True))
-    if not (scale.item() or is_origin):
-        to_scale = -np.inf if call.atom.f.is_convex() else np.inf
-    return [times(weight.reshape(()), slope) for slope in [np.full(scale.shape, to_scale), *slopes]]
-
-
-_OWN_RULE = Rule(lambda atom, *args: atom.numeric([np.array(x) for x in args]), _own_adjoint)
 _RULES = {
     **affine.RULES,
     **elementwise.RULES,
     **reductions.RULES,
     **matrices.RULES,
-    cp.perspective: Rule(_perspective, _perspective_adjoint),
+    cp.perspective: perspective.rule(value_and_gradient),
+    SuppFuncAtom: fallback.SUPPORT_RULE,
 }

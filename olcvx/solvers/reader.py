@@ -140,7 +140,7 @@ class _Reader:
     def _power(self, atom: cp.Expression, weight: Array) -> None:
         base, power = atom.args[0], float(atom.p_used)
         is_norm = isinstance(base, cp.Pnorm) and base.size == 1 and float(base.p) == power > 1
-        is_even = is_norm or isinstance(base, cp.abs) or not atom._domain()
+        is_even = is_norm or isinstance(base, cp.abs) or trees.is_even_power(atom, power)
         if is_norm or isinstance(base, cp.abs):
             base = base.args[0]
         if power == 2:
