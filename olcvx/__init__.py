@@ -15,6 +15,7 @@ from olcvx.learners.ftl import FTL
 from olcvx.learners.primal_dual import PrimalDual
 from olcvx.learners.rftl import RFTL
 from olcvx.losses import Logistic, LogWealth, Loss, Squared, SquaredDistance
+from olcvx.plots import plot_regret
 from olcvx.protocol import play
 from olcvx.regularizers import entropy, euclidean, log_barrier, tsallis
 from olcvx.run import Run
@@ -46,6 +47,7 @@ __all__ = [
     "euclidean",
     "log_barrier",
     "play",
+    "plot_regret",
     "polytope",
     "simplex",
     "tsallis",

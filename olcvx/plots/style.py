@@ -1,0 +1,64 @@
+"""What the figures share: colours, axes, and legends that show a user's text as it was typed."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from olcvx.layout import Array, Indices
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The first six are Okabe and Ito's, which stay apart under colour blindness.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"),
+    *("#56B4E9", "#6A4C9C", "#8C6D31", "#A6BD2F", "#4D4D4D"),
+)
+INK, GREY, PALE = "#22303C", "#7A8691", "#DDE2E7"
+AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def axes(ax: "Axes | None", size: tuple[float, float] = (6.8, 4.2)) -> "Axes":
+    """`ax`, or the axes of a new figure, with a light frame."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        _, ax = plt.subplots(figsize=size, layout="constrained")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(which="both", color=GREY)
+    return ax
+
+
+def round_axis(ax: "Axes") -> None:
+    """Label the horizontal axis with whole rounds."""
+    from matplotlib.ticker import MaxNLocator
+
+    ax.set_xlabel("round")
+    if ax.get_xscale() == "linear":
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5]))
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+
+
+def legend(ax: "Axes", entries: Iterable[tuple[Any, str]], **options: Any) -> None:
+    """A legend of (artist, text) pairs, in which `$x$` and `_x` are plain text."""
+    artists, labels = zip(*entries, strict=True)
+    options = {"framealpha": 0.85, "edgecolor": "none", "fontsize": "small"} | options
+    # Matplotlib before 3.10 drops an entry whose label starts with an underscore.
+    box = ax.legend(artists, [" "] * len(labels), **options)
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set(text=label, **AS_TYPED)
+
+
+def outline(values: Array, *, log: bool = False, pieces: int = 1500) -> Indices:
+    """The few entries that draw a long curve: the ends, and the extremes of each short piece."""
+    count = len(values)
+    if count <= 2 * pieces:
+        return np.arange(count)
+    spaced = np.geomspace if log else np.linspace
+    cuts = np.unique(spaced(1, count + 1, pieces).round().astype(int)) - 1
+    kept = [0, count - 1]
+    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+        kept += [first + values[first:last].argmin(), first + values[first:last].argmax()]
+    return np.unique(kept)
