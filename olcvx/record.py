@@ -32,7 +32,7 @@ class Record:
         self.total = self.total.plus(loss)
         self.actions.append(action)
         self.functions.append(loss)
-        self.paid.append(loss.value(action))
+        self.paid.append(loss.value(action) + learner._fee)
         self.stability.append(nan if learner._stability is None else learner._stability)
         self.weights.append(learner._weight)
 

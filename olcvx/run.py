@@ -47,6 +47,9 @@ class Run:
 
     @cached_property
     def _best(self) -> Array:
+        if own := self.learner._hindsight_point(self._record.start):
+            self.best_loss = own[1]
+            return own[0]
         near = None if self._set_moved else self._record.actions[-1]
         return Hindsight(self._geometry).best(self._record.total, near=near).point
 
@@ -58,7 +61,8 @@ class Run:
     @cached_property
     def best_loss(self) -> float:
         """The total loss of `best_action`."""
-        return self._record.total.value(self._best)
+        best = self._best
+        return self.__dict__.get("best_loss") or self._record.total.value(best)
 
     @property
     def regret(self) -> float:

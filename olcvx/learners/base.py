@@ -4,11 +4,12 @@ import copy
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 
+from olcvx import storage
 from olcvx.errors import DeclarationError, OlcvxError
-from olcvx.geometry import Geometry
 from olcvx.layout import Action, Array
 from olcvx.losses import Loss, as_loss
 from olcvx.sets import ActionSet
+from olcvx.storage.file import PathLike
 
 
 class Price(NamedTuple):
@@ -23,7 +24,7 @@ class Price(NamedTuple):
     instead: Array | None = None
 
 
-class Learner(ABC):
+class Learner(storage.Stateful, ABC):
     """Picks an action in K, sees a loss, and learns from it.
 
     To write your own, define `next_action` and `learn`, on flat vectors. Assign new arrays to
@@ -34,12 +35,12 @@ class Learner(ABC):
         rounds: How many rounds are over.
     """
 
-    geometry: Geometry | None = None
     # The proved bound so far is _stability + _weight·size(u). None means that nothing is proved.
     _stability: float | None = None
     _weight: float = 0.0
-    # The attributes that hold what was learned. None means every attribute that is plain data.
-    _saved: tuple[str, ...] | None = None
+    # What the round just ended cost beyond its loss, such as for switching. No comparator pays it.
+    _fee: float = 0.0
+    _comparator = "the best fixed action"
 
     def __init__(self, K: ActionSet) -> None:
         if not isinstance(K, ActionSet):
@@ -78,6 +79,32 @@ class Learner(ABC):
         If this raises an error, the learner is as it was.
         """
         self._end_round(loss)
+
+    def save(self, path: PathLike, *, notes: Any = None) -> None:
+        """Write what has been learned to one file, which is replaced whole or not at all.
+
+        `notes` is plain data of your own, arrays included, which `load` hands back.
+
+        >>> import tempfile
+        >>> import olcvx as ol
+        >>> learner, successor = ol.FTL(ol.box(0, 1)), ol.FTL(ol.box(0, 1))
+        >>> learner.update(ol.SquaredDistance(0.25))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     learner.save(f"{folder}/state.json", notes={"day": "Monday"})
+        ...     successor.load(f"{folder}/state.json")
+        {'day': 'Monday'}
+        >>> print(successor.rounds, successor.predict().round(6))
+        1 0.25
+        """
+        storage.save(self, path, notes)
+
+    def load(self, path: PathLike) -> Any:
+        """Go on from a saved state, and return the notes that were saved with it.
+
+        Declare this learner as the saved one was; Parameters may have other values. A file that
+        is damaged, too new or from another declaration is refused, and the learner is as it was.
+        """
+        return storage.load(self, path)
 
     def _action(self) -> Array:
         try:
@@ -126,6 +153,10 @@ class Learner(ABC):
     def _price(self, start: Self, u: Array) -> Price:
         """What comparing with u adds to the bound, over the rounds since the snapshot `start`."""
         raise NotImplementedError
+
+    def _hindsight_point(self, start: Self) -> tuple[Array, float] | None:
+        """The best action since the snapshot `start` and its loss, if not the best one in K."""
+        return None
 
     def _snapshot(self) -> Self:
         """The learner as it is now, for a `Run` to keep. It plays no further rounds."""
