@@ -1,5 +1,6 @@
 """Online convex optimization on any set that you can write in CVXPY."""
 
+from olcvx import adversaries, games
 from olcvx.errors import (
     DeclarationError,
     EmptySetError,
@@ -9,13 +10,17 @@ from olcvx.errors import (
     SolveError,
     UnboundedError,
 )
+from olcvx.games import minimize_stochastic, zero_sum
 from olcvx.geometry import Geometry
 from olcvx.learners.base import Learner
+from olcvx.learners.classics import GradientDescent, MultiplicativeUpdates
+from olcvx.learners.discretized import Discretized
 from olcvx.learners.ftl import FTL
 from olcvx.learners.primal_dual import PrimalDual
 from olcvx.learners.rftl import RFTL
+from olcvx.learners.weighted_majority import RandomizedWeightedMajority
 from olcvx.losses import Logistic, LogWealth, Loss, Squared, SquaredDistance
-from olcvx.plots import plot_regret
+from olcvx.plots import plot_path, plot_projection, plot_regret, plot_set, plot_weights
 from olcvx.protocol import play
 from olcvx.regularizers import entropy, euclidean, log_barrier, tsallis
 from olcvx.run import Run
@@ -24,31 +29,43 @@ from olcvx.sets import ActionSet, ball, box, polytope, simplex
 __all__ = [
     "ActionSet",
     "DeclarationError",
+    "Discretized",
     "EmptySetError",
     "FTL",
     "Geometry",
+    "GradientDescent",
     "InputError",
     "Learner",
     "LogWealth",
     "Logistic",
     "Loss",
+    "MultiplicativeUpdates",
     "OlcvxError",
     "OlcvxWarning",
     "PrimalDual",
     "RFTL",
+    "RandomizedWeightedMajority",
     "Run",
     "SolveError",
     "Squared",
     "SquaredDistance",
     "UnboundedError",
+    "adversaries",
     "ball",
     "box",
     "entropy",
     "euclidean",
+    "games",
     "log_barrier",
+    "minimize_stochastic",
     "play",
+    "plot_path",
+    "plot_projection",
     "plot_regret",
+    "plot_set",
+    "plot_weights",
     "polytope",
     "simplex",
     "tsallis",
+    "zero_sum",
 ]

@@ -1,0 +1,50 @@
+"""Two classic algorithms, each of which is one choice of K and R."""
+
+from math import log
+
+from olcvx.learners.primal_dual import PrimalDual
+from olcvx.learners.rates import Eta
+from olcvx.learners.rftl import RFTL
+from olcvx.regularizers import entropy, euclidean
+from olcvx.sets import ActionSet, simplex
+
+
+class MultiplicativeUpdates(RFTL):
+    """RFTL with entropy on the simplex: x is proportional to exp(−η·past losses).
+
+    Without `eta` it is AdaHedge.
+
+    >>> learner = MultiplicativeUpdates(2, eta=log(3))
+    >>> learner.update([1, 0])
+    >>> learner.predict().round(6)
+    array([0.25, 0.75])
+    """
+
+    def __init__(self, n: int, eta: Eta = None, *, solver: str | None = None) -> None:
+        K = simplex(n)
+        scale = (log(n) or 1.0) if eta is None else None
+        super().__init__(K, entropy, eta, solver=solver, scale=scale)
+
+
+class GradientDescent(PrimalDual):
+    """The primal-dual algorithm with ½‖x‖²: x_{t+1} is the point of K nearest x_t − η g_t.
+
+    With `lazy`, it is the point nearest −η·(g_1 + … + g_t). The options are those of `RFTL`.
+
+    >>> import olcvx as ol
+    >>> learner = GradientDescent(ol.ball(2), eta=1)
+    >>> learner.update([3, 4])
+    >>> learner.predict().round(4)
+    array([-0.6, -0.8])
+    """
+
+    def __init__(
+        self,
+        K: ActionSet,
+        eta: Eta = None,
+        *,
+        lazy: bool = False,
+        solver: str | None = None,
+        scale: float | None = None,
+    ) -> None:
+        super().__init__(K, euclidean, eta, lazy, solver=solver, scale=scale)
