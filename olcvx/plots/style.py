@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from olcvx.errors import InputError
 from olcvx.layout import Array, Indices
+from olcvx.run import Run
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,6 +19,11 @@ COLOURS = (
 )
 INK, GREY, PALE = "#22303C", "#7A8691", "#DDE2E7"
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def require_run(run: Any, function: str) -> None:
+    if not isinstance(run, Run):
+        raise InputError(f"{function} takes one result of ol.play; got {type(run).__name__}.")
 
 
 def axes(ax: "Axes | None", size: tuple[float, float] = (6.8, 4.2)) -> "Axes":

@@ -1,0 +1,139 @@
+"""What a learner minimized after each round of a run, rebuilt from the run's record."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from olcvx import trees
+from olcvx.errors import OlcvxError
+from olcvx.geometry import Geometry
+from olcvx.layout import Array
+from olcvx.learners.primal_dual import PrimalDual
+from olcvx.learners.rftl import RFTL
+from olcvx.losses import Linear, Logistic, LogWealth, Loss, Squared, SquaredDistance
+from olcvx.plots.levels import Mesh, value_at
+from olcvx.plots.plane import Plane
+from olcvx.run import Run
+from olcvx.sets import ActionSet
+
+
+class Objective(NamedTuple):
+    """cost·x + weight·R(x)."""
+
+    cost: Array
+    weight: float
+
+
+def actions_of(run: Run) -> Array:
+    """The flat actions, and then the one that would come next, if there is one."""
+    actions = np.array(run._record.actions)
+    try:
+        return np.vstack([actions, copy.copy(run.learner)._action()])
+    except OlcvxError:
+        return actions
+
+
+def is_greedy(run: Run) -> bool:
+    return isinstance(run.learner, PrimalDual) and not run.learner.lazy
+
+
+def regularized(run: Run, rounds: set[int], actions: Array) -> dict[int, Objective] | None:
+    """The objective that follows each of these rounds, where round 0 is the start of the run.
+
+    It is None unless each one is least at the action that was played next, as it need not be for
+    a subclass of RFTL or after a Parameter has changed.
+    """
+    learner = run._record.start
+    if not isinstance(learner, RFTL) or not learner.geometry._declaration.R_is_in_x:
+        return None
+    tolerance = 1e-3 * np.ptp(actions, axis=0).max() + 1e-5 * np.abs(actions).max() + 1e-7
+    found = {}
+    with suppress(OlcvxError):
+        for t, objective in zip(range(max(rounds) + 1), _objectives(run, learner), strict=False):
+            if t not in rounds:
+                continue
+            found[t] = objective
+            if objective.weight > 0 and t < len(actions):
+                least = learner.geometry.step(objective.cost, weight=objective.weight).point
+                if np.abs(least - actions[t]).max() > tolerance:
+                    return None
+        return found
+    return None
+
+
+def _objectives(run: Run, start: RFTL) -> Iterator[Objective]:
+    record, geometry = run._record, start.geometry
+    cost, weight = start._total + start._level, start._weight
+    if is_greedy(run) and not start.rounds:
+        cost = -weight * geometry.centre.gradient
+    yield Objective(cost, weight)
+    for action, loss, after in zip(record.actions, record.functions, record.weights, strict=True):
+        if not is_greedy(run):
+            cost = start.forgetting * cost + loss.gradient(action)
+        else:
+            slope = geometry.step(cost, weight=weight).gradient if weight else 0
+            cost = loss.gradient(action) - weight * slope
+            cost = cost - (after - weight) * geometry.centre.gradient if after else 0 * cost
+        weight = after
+        yield Objective(cost, weight)
+
+
+class FreeMinimum:
+    """The point y of the plane at which an objective is least, with K left out.
+
+    In the whole space that is ∇R(y) = −cost / weight. Where K fills a plane of a larger space, it
+    is the Bregman projection of that point on the plane, which has the same projection on K.
+    """
+
+    def __init__(self, geometry: Geometry, plane: Plane) -> None:
+        layout = geometry.K.layout
+        # A new variable, since attributes such as nonneg are part of K.
+        x = cp.Variable(layout.size)
+        parts = [
+            cp.reshape(x[part], variable.shape, order="C")
+            for variable, part in zip(layout.variables, layout.slices, strict=True)
+        ]
+        (R,) = trees.substitute([geometry.R], zip(layout.variables, parts, strict=True))
+        away = x - plane.origin
+        rules = [] if layout.size == 2 else [away == plane.basis @ cp.Variable(2)]
+        self._geometry: Geometry | None = None
+        with suppress(OlcvxError):  # R may be convex only for the declared signs
+            self._geometry = Geometry(ActionSet(x, rules), R)
+
+    def __call__(self, objective: Objective) -> Array | None:
+        """The flat point, or None where ∇R never takes the value that is needed."""
+        if self._geometry is not None and objective.weight > 0:
+            with suppress(OlcvxError):
+                return self._geometry.step(objective.cost, weight=objective.weight).point
+        return None
+
+
+def is_quick(loss: Loss) -> bool:
+    """Whether `loss_on` finds all the values at once."""
+    return type(loss) in (Linear, SquaredDistance, Squared, Logistic, LogWealth)
+
+
+def loss_on(mesh: Mesh, loss: Loss) -> Array:
+    """The loss at each point of the mesh."""
+    x = mesh.actions
+    if type(loss) is Linear:
+        return x @ loss.cost + loss.constant
+    if type(loss) is SquaredDistance:
+        return np.einsum("ij,ij->i", x - loss.vector, x - loss.vector)
+    if type(loss) is Squared:
+        return (x @ loss.vector - loss.y) ** 2
+    if type(loss) is Logistic:
+        return np.logaddexp(0, -loss.y * (x @ loss.vector))
+    if type(loss) is LogWealth:
+        with np.errstate(all="ignore"):
+            return -np.log(x @ loss.vector)
+    return mesh.values(loss.value)
+
+
+def R_at(geometry: Geometry, action: Array) -> float:
+    """R at a flat point, or NaN outside its domain."""
+    return value_at(lambda x: geometry._value(x, "x"), action)
