@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from olcvx.errors import DeclarationError
-from olcvx.layout import Array
+from olcvx.layout import Array, Indices
 from olcvx.solvers.program import KINDS, Program, cone_size, intersect
 
 Verdict = Literal["point", "empty", "unbounded", "failed"]
@@ -29,10 +29,12 @@ class Answer(NamedTuple):
     z: Array
     slack: Array
     dual: Array
+    epigraph: tuple[Array, float] | None = None
+    """Where a cone stood in for the quadratic: what its multiplier gives for Pz, and its gap."""
 
 
 class Backend:
-    """One solver and one set of constraints. `attempts` are its settings, most exact first."""
+    """One solver and one set of constraints. `attempts` are its settings, in the order to try."""
 
     name: str
     cones: tuple[str, ...] = KINDS
@@ -52,12 +54,30 @@ def _clarabel_tolerances(tolerance: float) -> dict[str, Any]:
 
 class Clarabel(Backend):
     name = "CLARABEL"
-    attempts = (
-        _clarabel_tolerances(1e-12) | {"tol_ktratio": 1e-10},
-        _clarabel_tolerances(1e-11) | {"max_step_fraction": 0.9, "min_switch_step_length": 1e-3},
-        _clarabel_tolerances(1e-10) | {"max_step_fraction": 0.7, "equilibrate_enable": False},
-        _clarabel_tolerances(1e-8),
-    )
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        cones = program.cones
+        quick = {
+            # Refining each linear solve takes a third of the time. Only a long cone needs it.
+            "iterative_refinement_enable": max(cones["soc"], default=0) > 4,
+            "iterative_refinement_max_iter": 1,
+            # Shorter steps stay nearer the central path, where these cones' errors are smaller.
+            "max_step_fraction": 0.9 if cones["exp"] or cones["p3d"] else 0.99,
+            "tol_ktratio": 1e-10,
+        }
+        # With both these cones, as in log_det, the last digit takes a third of the iterations.
+        tolerance = 1e-11 if cones["psd"] and cones["exp"] else 1e-12
+        # A split semidefinite cone is faster, but its multipliers are less exact.
+        whole = {"chordal_decomposition_enable": False}
+        careful = whole | {"max_step_fraction": 0.9, "min_switch_step_length": 1e-3}
+        unscaled = whole | {"max_step_fraction": 0.7, "equilibrate_enable": False}
+        self.attempts = (
+            _clarabel_tolerances(tolerance) | quick,
+            _clarabel_tolerances(1e-11) | careful,
+            _clarabel_tolerances(1e-10) | unscaled,
+            _clarabel_tolerances(1e-8) | whole,
+        )
 
     @cached_property
     def _data(self) -> tuple[sp.csc_array, Array, list[Any]]:
@@ -76,11 +96,15 @@ class Clarabel(Backend):
     def solve(self, P: sp.csc_array, q: Array, options: dict[str, Any]) -> Answer:
         settings = clarabel.DefaultSettings()
         settings.verbose = False
-        # A split semidefinite cone returns multipliers that are only approximately dual feasible.
-        settings.chordal_decomposition_enable = False
         for name, value in options.items():
             setattr(settings, name, value)
-        found = clarabel.DefaultSolver(P, q, *self._data, settings).solve()
+        try:
+            found = clarabel.DefaultSolver(P, q, *self._data, settings).solve()
+        except BaseException as error:
+            # A failed eigendecomposition is a Rust panic, whose class cannot be imported.
+            if type(error).__name__ != "PanicException":
+                raise
+            return Answer("failed", str(error), q, q, q)
         status = str(found.status)
         verdict: Verdict = "point"
         if "Infeasible" in status:
@@ -92,6 +116,7 @@ class Scs(Backend):
     name = "SCS"
     cones = KINDS[:-1]
     attempts = (
+        {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 5_000, "scale": 1.0},
         {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 10_000},
         {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 50_000, "acceleration_lookback": 0},
         {"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iters": 50_000, "normalize": False, "scale": 1.0},
@@ -119,6 +144,8 @@ class Scs(Backend):
         import scs
 
         back, data, cones = self._data
+        if hasattr(scs, "LinearSolver"):  # from 3.3 on the default is MKL, which is slow to set up
+            options = options | {"linear_solver": "qdldl"}
         found = scs.solve(
             data | {"P": P, "c": q}, cones, verbose=False, eps_infeas=1e-10, **options
         )
@@ -129,41 +156,67 @@ class Scs(Backend):
         )
 
 
+class _Lifted(NamedTuple):
+    """ECOS takes no quadratic, so a last column t with size·t ≥ ‖Uz‖² = zᵀPz stands in for it."""
+
+    P: sp.csc_array
+    U: sp.csr_array
+    data: dict[str, Any]
+    offset: Array
+    """What each unit of size adds to ECOS's h."""
+    place: Indices
+    """ECOS's row for each of the program's, and then for each of the added cone's."""
+
+
 class Ecos(Backend):
     name = "ECOS"
     cones = ("zero", "nonneg", "soc", "exp")
     attempts = tuple(
         dict.fromkeys(["abstol", "reltol", "feastol"], tolerance) | {"max_iters": 300}
-        for tolerance in (1e-13, 1e-11, 1e-9, 1e-8)
+        for tolerance in (1e-12, 1e-10, 1e-8)
     )
-    _lifted: tuple[sp.csc_array, Any] | None = None
+    _lifted: _Lifted | None = None
 
     def solve(self, P: sp.csc_array, q: Array, options: dict[str, Any]) -> Answer:
+        if self._lifted is None or self._lifted.P is not P:
+            self._lifted = self._lift(P)
+        U, size = self._lifted.U, 1.0
+        answer = self._solve_at(self._lifted, size, q, options)
+        if not U.nnz:
+            return answer
+        # The cone that stands in for a large ‖Uz‖² is accurate only if it is told how large.
+        for guess in (np.abs(q).max() / abs(U).max(), np.abs(self.program.b).max()):
+            is_solved = "optimal" in answer.status.lower()
+            wanted = max(np.linalg.norm(U @ answer.z) if is_solved else guess, 1)
+            if not size / 10 < wanted < 10 * size:
+                size = wanted
+                answer = self._solve_at(self._lifted, size, q, options)
+        return answer
+
+    def _solve_at(self, lifted: _Lifted, size: float, q: Array, options: dict[str, Any]) -> Answer:
         import ecos
 
-        if self._lifted is None or self._lifted[0] is not P:
-            self._lifted = P, self._lift(P)
-        data, epigraph_cost, back = self._lifted[1]
-        found = ecos.solve(np.r_[q, epigraph_cost], **data, verbose=False, **options)
+        h = lifted.data["h"] + size * lifted.offset
+        found = ecos.solve(np.r_[q, size / 2], **lifted.data | {"h": h}, verbose=False, **options)
         verdicts: dict[int, Verdict] = {1: "empty", 11: "empty", 2: "unbounded", 12: "unbounded"}
-        slack, dual = np.r_[0 * found["y"], found["s"]][back], np.r_[found["y"], found["z"]][back]
         verdict = verdicts.get(found["info"]["exitFlag"], "point")
-        return Answer(verdict, found["info"]["infostring"], found["x"][: q.size], slack, dual)
+        ends = [self.program.b.size]
+        slack, own_slack = np.split(np.r_[0 * found["y"], found["s"]][lifted.place], ends)
+        dual, own_dual = np.split(np.r_[found["y"], found["z"]][lifted.place], ends)
+        claims = -2 * own_dual[2:] @ lifted.U, abs(own_slack @ own_dual)
+        return Answer(verdict, found["info"]["infostring"], found["x"][:-1], slack, dual, claims)
 
-    def _lift(self, P: sp.csc_array) -> tuple[dict[str, Any], Array, Any]:
-        """ECOS takes no quadratic, so each square u² in it becomes t ≥ u², a cone of 3 rows."""
-        weights, U = _squares(P)
-        count, width = weights.size, self.program.width
-        t = sp.eye_array(count)
-        rows = sp.block_array([[None, -t], [None, -t], [-2 * U, None]], format="csr")
-        by_cone = np.arange(3 * count).reshape(3, count).T.ravel()
-        epigraph = Program(
-            rows[by_cone],
-            np.tile([1.0, -1, 0], count),
-            {"soc": [3] * count},
-            np.zeros(width + count),
+    def _lift(self, P: sp.csc_array) -> _Lifted:
+        width, U = self.program.width, _square_root(P)
+        t = sp.csr_array([[-1.0]])
+        rows = sp.block_array([[None, t], [None, t], [-2 * U, None]], format="csr")
+        count = rows.shape[0]
+        cone = Program(
+            rows, np.zeros(count), {"soc" if U.nnz else "nonneg": [count]}, np.zeros(width + 1)
         )
-        whole, owners = intersect([self.program.placed(np.arange(width), width + count), epigraph])
+        whole, owners = intersect([self.program.placed(np.arange(width), width + 1), cone])
+        offset = np.zeros(whole.b.size)
+        offset[np.flatnonzero(owners)[:2]] = (1, -1) if U.nnz else 0
         # ECOS swaps the last two entries of each exponential cone.
         order = np.arange(whole.b.size)
         order[whole.rows["exp"]] = order[whole.rows["exp"]].reshape(-1, 3)[:, [0, 2, 1]].ravel()
@@ -176,7 +229,7 @@ class Ecos(Backend):
         }
         if equal.size:
             data |= {"A": sp.csc_matrix(_by_column(whole.A[equal])), "b": whole.b[equal]}
-        return data, weights / 2, order[owners == 0]
+        return _Lifted(P, U, data, offset[conic], order[np.argsort(owners, kind="stable")])
 
 
 class ThroughCvxpy(Backend):
@@ -206,7 +259,7 @@ class ThroughCvxpy(Backend):
         if z.value is not None and link.dual_value is not None:
             return Answer("point", problem.status, z.value, slack.value, link.dual_value)
         verdicts: dict[str, Verdict] = {cp.INFEASIBLE: "empty", cp.UNBOUNDED: "unbounded"}
-        return Answer(verdicts.get(problem.status, "failed"), problem.status, q, q, q)
+        return Answer(verdicts.get(problem.status, "failed"), problem.status, 0 * q, q, q)
 
 
 _TIGHT_OPTIONS = {"OSQP": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iter": 200_000}}
@@ -235,8 +288,8 @@ def _by_column(A: sp.csr_array) -> sp.csc_array:
     return matrix
 
 
-def _squares(P: sp.csc_array) -> tuple[Array, sp.csr_array]:
-    """Weights w and a matrix U with zᵀPz = Σ w·(Uz)², given the upper triangle of P."""
+def _square_root(P: sp.csc_array) -> sp.csr_array:
+    """A matrix U with zᵀPz = ‖Uz‖², given the upper triangle of P."""
     identity = sp.eye_array(P.shape[0], format="csr")
     off = sp.coo_array(sp.triu(P, 1))
     coupled = np.union1d(off.row, off.col)
@@ -244,7 +297,7 @@ def _squares(P: sp.csc_array) -> tuple[Array, sp.csr_array]:
     values, vectors = np.linalg.eigh(P[coupled][:, coupled].toarray(), UPLO="U")
     used = values > 1e-14 * values.max(initial=0)
     U = sp.vstack([identity[alone], sp.csr_array(vectors[:, used].T) @ identity[coupled]])
-    return np.r_[P.diagonal()[alone], values[used]], sp.csr_array(U)
+    return sp.csr_array(sp.diags_array(np.sqrt(np.r_[P.diagonal()[alone], values[used]])) @ U)
 
 
 @cache

@@ -2,40 +2,24 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from olcvx import trees
-from olcvx.errors import DeclarationError, EmptySetError, SolveError, UnboundedError
+from olcvx.errors import DeclarationError, SolveError, UnboundedError
 from olcvx.layout import Array
-from olcvx.solvers.backends import Answer, Backend
+from olcvx.solvers.attempts import UNBOUNDED, WANTED, Attempts, Solution, bend
+from olcvx.solvers.backends import Backend
 from olcvx.solvers.base import Extra, Step
 from olcvx.solvers.model import Model
-from olcvx.solvers.polyhedron import EMPTY, Polyhedron
+from olcvx.solvers.polyhedron import Polyhedron
 from olcvx.solvers.program import CONE_NAMES, Program, intersect, side_by_side
 
-UNBOUNDED = (
-    "The step is unbounded: the objective falls without limit over K. "
-    "Bound K, or use a regularizer that grows faster than any linear cost, such as ol.euclidean."
-)
-# Relative errors in the optimality conditions: good enough to stop trying, and to return at all.
-_WANTED, _ACCEPTED = 1e-9, 1e-6
 # Beyond this ratio of cost to weight, R drowns in the solver's relative tolerance.
 _LARGE = 1e3
 # A multiplier this large holds its constraint, and e to minus this is zero to any solver.
 _DECISIVE = 50.0
-
-
-class Solution(NamedTuple):
-    """A solver's answer, checked."""
-
-    z: Array
-    slack: Array
-    dual: Array
-    error: float
-    gap: float
 
 
 class Assembly:
@@ -68,9 +52,9 @@ class Assembly:
         width = self.R.width
         idle = Program(sp.csr_array((1, width)), np.ones(1), {"nonneg": [1]}, np.zeros(width))
         self.program, self.owners = intersect([*placed, idle])
-        self.backend = backend(self.program)
+        self._attempts = Attempts(backend(self.program))
         self.linear_rows = np.flatnonzero(self.owners == 0)[: self.linear.b.size]
-        self._transposed = sp.csr_array(self.program.A.T)
+        self._transposed = self._attempts.transposed
         self._plain_P = _upper(self.R.P, width)
 
     def _check_cones(self, programs: list[Program], backend: type[Backend]) -> None:
@@ -104,48 +88,12 @@ class Assembly:
     def solve(self, P: sp.csc_array, q: Array) -> Solution:
         size = max(np.abs(q).max(), np.abs(P.data).max(initial=0))
         if size <= _LARGE:
-            return self._best_attempt(P, q, size if 0 < size < 1 else 1.0)
-        return self._refined(P, q, self._best_attempt(P, q, size))
-
-    def _best_attempt(self, P: sp.csc_array, q: Array, unit: float) -> Solution:
-        best: Solution | None = None
-        answers: list[Answer] = []
-        scaled = P if unit == 1 else P / unit
-        for options in self.backend.attempts:
-            answers.append(self.backend.solve(scaled, q / unit, options))
-            if answers[-1].verdict == "point":
-                found = self._checked(scaled, q / unit, answers[-1])
-                if found.error <= (_ACCEPTED if best is None else best.error):
-                    best = found
-            if best is not None and best.error <= _WANTED * 10 ** (len(answers) - 1):
-                break
-        if best is not None:
-            return best._replace(dual=best.dual * unit, gap=best.gap * unit)
-        verdicts = {answer.verdict for answer in answers}
-        if "empty" in verdicts:
-            raise EmptySetError(EMPTY)
-        if "unbounded" in verdicts:
-            raise UnboundedError(UNBOUNDED)
-        raise SolveError(
-            f"{self.backend.name} could not solve the step (status: {answers[0].status}). "
-            "Check that the step has a minimum, scale the constraints to be near 1, "
-            "or try another solver=."
-        )
-
-    def _checked(self, P: sp.csc_array, q: Array, answer: Answer) -> Solution:
-        _, _, z, slack, dual = answer
-        b = self.program.b
-        with np.errstate(all="ignore"):
-            bent = P @ z + P.T @ z - P.diagonal() * z if P.nnz else 0 * z
-            pushed = self._transposed @ dual
-            primal, stationary = self.program.A @ z + slack - b, bent + q + pushed
-            gap = abs(slack @ dual) + np.abs(primal) @ np.abs(dual) + np.abs(stationary) @ np.abs(z)
-            errors = [
-                np.abs(primal).max() / (1 + max(np.abs(b).max(), np.abs(slack).max())),
-                np.abs(stationary).max() / (1 + max(np.abs(q).max(), np.abs(dual).max())),
-                abs(slack @ dual) / (1 + abs(q @ z) + abs(bent @ z)),
-            ]
-        return Solution(z, slack, dual, float(np.max(errors)), float(gap))
+            return self._attempts.best(P, q, size if 0 < size < 1 else 1.0)
+        rough = self._attempts.best(P, q, size, rough=True)
+        found = self._refined(P, q, rough)
+        if found is rough and rough.error > WANTED:
+            return self._refined(P, q, self._attempts.best(P, q, size))
+        return found
 
     def _refined(self, P: sp.csc_array, q: Array, rough: Solution) -> Solution:
         """Solve again without the large part of the cost, which only picks a face of K.
@@ -157,19 +105,20 @@ class Assembly:
         decisive = _DECISIVE * max(1.0, np.abs(P.data).max(initial=0))
         ceiling = self.model.padded(self._entropy_weights, q.size) * _DECISIVE
         size = np.abs(q).max()
-        for _ in range(3):
+        for _ in range(5):
+            noise = max(1e-6, 100 * rough.error)
             dual, taken = rough.dual[rows], np.zeros(rough.dual.size)
-            excess = np.maximum(dual - decisive - 1e-6 * size, 0) * (rough.slack[rows] < 1e-6)
+            excess = np.maximum(dual - decisive - noise * size, 0) * (rough.slack[rows] < noise)
             taken[rows] = np.where(is_equality, dual, excess)
             reduced = q + self._transposed @ taken
             # An entry that entropy has already sent to zero needs no larger cost to stay there.
-            vanished = (ceiling > 0) & (np.abs(rough.z) < 1e-6)
-            reduced[vanished] = np.minimum(reduced, ceiling + 1e-6 * size)[vanished]
+            vanished = (ceiling > 0) & (np.abs(rough.z) < noise)
+            reduced[vanished] = np.minimum(reduced, ceiling + noise * size)[vanished]
             if np.abs(reduced).max() > size / 2:
                 break
             size = np.abs(reduced).max()
             try:
-                finer = self._best_attempt(P, reduced, size if size > _LARGE else 1.0)
+                finer = self._attempts.best(P, reduced, size if size > _LARGE else 1.0)
             except SolveError:
                 break
             capped = reduced < q + self._transposed @ taken
@@ -191,10 +140,7 @@ class Assembly:
 
     def pull_of_R(self, P: sp.csc_array, q: Array, found: Solution) -> Array:
         """∇R, as whatever balances the cost, the other terms and the multipliers of K."""
-        others = P - self._plain_P
-        bent = (
-            others @ found.z + others.T @ found.z - others.diagonal() * found.z if others.nnz else 0
-        )
+        bent = 0 if P is self._plain_P else bend(P - self._plain_P, found.z)
         return -(q - self.R.q + bent + self._transposed @ np.where(self.owners == 1, 0, found.dual))
 
     def row_multipliers(self, dual: Array) -> Array:

@@ -1,0 +1,104 @@
+"""Try a conic solver's settings in turn, and believe nothing that it says unchecked."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from olcvx.errors import EmptySetError, SolveError, UnboundedError
+from olcvx.layout import Array
+from olcvx.solvers.backends import Answer, Backend
+from olcvx.solvers.polyhedron import EMPTY
+
+UNBOUNDED = (
+    "The step is unbounded: the objective falls without limit over K. "
+    "Bound K, or use a regularizer that grows faster than any linear cost, such as ol.euclidean."
+)
+# Relative errors in the optimality conditions: good enough to stop trying, and to return at all.
+WANTED, _ACCEPTED = 1e-9, 1e-6
+# Good enough for a first answer, which only has to show which constraints hold.
+_ROUGH = 1e-4
+
+
+class Solution(NamedTuple):
+    """A solver's answer, checked."""
+
+    z: Array
+    slack: Array
+    dual: Array
+    error: float
+    gap: float
+
+
+class Attempts:
+    """Solves a backend's program for any objective."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.transposed = sp.csr_array(backend.program.A.T)
+        self._sizes = abs(backend.program.A)
+
+    def best(self, P: sp.csc_array, q: Array, unit: float, *, rough: bool = False) -> Solution:
+        """Minimize ½ zᵀPz + q·z, which the solver sees divided by `unit`."""
+        wanted, accepted = (_ROUGH, _ROUGH) if rough else (WANTED, _ACCEPTED)
+        best: Solution | None = None
+        answers: list[Answer] = []
+        if unit != 1:
+            P, q = P / unit if P.nnz else P, q / unit
+        for options in self.backend.attempts:
+            answers.append(self.backend.solve(P, q, options))
+            if answers[-1].verdict == "point":
+                found = self._checked(P, q, answers[-1])
+                if found.error <= (accepted if best is None else best.error):
+                    best = found
+            if best is not None and best.error <= wanted * 10 ** (len(answers) - 1):
+                break
+        if best is None:
+            raise self._failure(P, q, answers)
+        return best._replace(dual=best.dual * unit, gap=best.gap * unit)
+
+    def _checked(self, P: sp.csc_array, q: Array, answer: Answer) -> Solution:
+        _, _, z, slack, dual, epigraph = answer
+        A, b = self.backend.program.A, self.backend.program.b
+        with np.errstate(all="ignore"):
+            bent, cone_gap = epigraph or (bend(P, z), 0.0)
+            cone_gap += abs(slack @ dual)
+            primal = np.abs(A @ z + slack - b)
+            stationary = np.abs(bent + q + self.transposed @ dual)
+            sizes = np.abs(z)
+            errors = [
+                # Row by row, or one huge slack would excuse the rest.
+                (primal / (1 + np.abs(b) + self._sizes @ sizes)).max(),
+                stationary.max() / (1 + max(np.abs(q).max(), np.abs(dual).max())),
+                cone_gap / (1 + abs(q @ z) + abs(bent @ z)),
+            ]
+            gap = cone_gap + primal @ np.abs(dual) + stationary @ sizes
+        return Solution(z, slack, dual, float(np.max(errors)), float(gap))
+
+    def _failure(self, P: sp.csc_array, q: Array, answers: list[Answer]) -> SolveError:
+        """Solvers also say "infeasible" or "unbounded" of a step that is only badly scaled."""
+        # Whether K is empty does not depend on the objective, so ask again without one.
+        bare = self.backend.solve(sp.csc_array(P.shape), 0 * q, self.backend.attempts[-1])
+        if bare.verdict == "empty":
+            return EmptySetError(EMPTY)
+        if any(answer.verdict == "unbounded" and _is_flat(P, answer.z) for answer in answers):
+            return UnboundedError(UNBOUNDED)
+        return SolveError(
+            f"{self.backend.name} could not solve the step (status: {answers[0].status}). "
+            "Check that the step has a minimum, scale the constraints to be near 1, "
+            "or try another solver=."
+        )
+
+
+def _is_flat(P: sp.csc_array, ray: Array) -> bool:
+    """Whether the quadratic stays level along `ray`, as it must if the objective falls forever."""
+    return not ray @ bend(P, ray) > 1e-6 * np.abs(P.data).max(initial=0) * (ray @ ray)
+
+
+def bend(upper: sp.csc_array, z: Array) -> Array:
+    """Pz, given the upper triangle of P. Transposing a sparse matrix would take longer."""
+    if not upper.nnz:
+        return np.zeros(z.size)
+    columns = np.repeat(np.arange(z.size), np.diff(upper.indptr))
+    mirrored = upper.data * z[upper.indices] * (upper.indices != columns)
+    return upper @ z + np.bincount(columns, mirrored, z.size)
