@@ -12,22 +12,30 @@ from olcvx.errors import (
 )
 from olcvx.games import minimize_stochastic, zero_sum
 from olcvx.geometry import Geometry
+from olcvx.learners.adagrad import AdaGrad
 from olcvx.learners.base import Learner
 from olcvx.learners.classics import GradientDescent, MultiplicativeUpdates
 from olcvx.learners.discretized import Discretized
 from olcvx.learners.ftl import FTL
+from olcvx.learners.newton_step import OnlineNewtonStep
+from olcvx.learners.optimistic import OptimisticRFTL
+from olcvx.learners.penalized import PenalizedRFTL
 from olcvx.learners.primal_dual import PrimalDual
 from olcvx.learners.rftl import RFTL
+from olcvx.learners.switching import Switching
 from olcvx.learners.weighted_majority import RandomizedWeightedMajority
 from olcvx.losses import Logistic, LogWealth, Loss, Squared, SquaredDistance
 from olcvx.plots import plot_path, plot_projection, plot_regret, plot_set, plot_weights
 from olcvx.protocol import play
 from olcvx.regularizers import entropy, euclidean, log_barrier, tsallis
+from olcvx.routing import PathPolytope, Route, Router
 from olcvx.run import Run
+from olcvx.sampling import sample_permutation, sample_subset
 from olcvx.sets import ActionSet, ball, box, polytope, simplex
 
 __all__ = [
     "ActionSet",
+    "AdaGrad",
     "DeclarationError",
     "Discretized",
     "EmptySetError",
@@ -42,13 +50,20 @@ __all__ = [
     "MultiplicativeUpdates",
     "OlcvxError",
     "OlcvxWarning",
+    "OnlineNewtonStep",
+    "OptimisticRFTL",
+    "PenalizedRFTL",
+    "PathPolytope",
     "PrimalDual",
     "RFTL",
     "RandomizedWeightedMajority",
+    "Route",
+    "Router",
     "Run",
     "SolveError",
     "Squared",
     "SquaredDistance",
+    "Switching",
     "UnboundedError",
     "adversaries",
     "ball",
@@ -65,6 +80,8 @@ __all__ = [
     "plot_set",
     "plot_weights",
     "polytope",
+    "sample_permutation",
+    "sample_subset",
     "simplex",
     "tsallis",
     "zero_sum",

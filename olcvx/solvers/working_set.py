@@ -1,22 +1,170 @@
 """Steps over a set that offers a linear oracle, with no compiled constraints."""
 
-from olcvx.layout import Array
+from contextlib import suppress
+
+import numpy as np
+
+from olcvx.layout import Array, Indices
 from olcvx.solvers.base import Extra, Step, Unsuitable
+from olcvx.solvers.caps import Caps, Stalled
+from olcvx.solvers.columns import ColumnOracle
+from olcvx.solvers.compiler import Compiler
+from olcvx.solvers.descent import Descent, Mix
 from olcvx.solvers.model import Model
+
+# A column ties with the best if it adds less than this share of the best vertex's cost.
+_TIE = 1e-12
+# The method of multipliers tightens its penalty until the caps hold to within _FEASIBLE.
+_SOFTNESS = [1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11, 1e-12, 1e-12]
+_FEASIBLE = 1e-10
 
 
 class WorkingSet:
-    """Answers linear costs through the set's oracle."""
+    """Solves on the few columns in use, and has the set's oracle certify the answer.
+
+    It takes every linear step, and with R a weighted sum of squares, every other step too.
+    """
 
     name = "working set"
-    why = "K offers a linear oracle"
 
     def __init__(self, model: Model) -> None:
-        if model.oracle is None:
+        if not isinstance(model.oracle, ColumnOracle):
             raise Unsuitable
-        self._oracle = model.oracle
         self._model = model
+        self._oracle = model.oracle
+        self._search = model.oracle.search()
+        self._warm: Indices = np.zeros(0, dtype=np.intp)
+        self._prices: Array | float = 0.0
+        R = model.R
+        self._is_linear = model.declaration.R.expression.is_affine()
+        self._is_euclidean = bool(
+            R.is_quadratic
+            and R.coupling is None
+            and model.declaration.R_is_in_x
+            and (R.diagonal[: model.size] > 0).all()
+        )
+        self.takes_weight = self._is_linear or self._is_euclidean
+        self.why = "K offers a linear oracle"
+        if self._is_euclidean:
+            self.why += ", and R is a sum of squares"
+        self._slope = R.linear[: model.size] if R.linear.any() else None
+        self._curvature = R.diagonal[self._oracle.entries]
+        self._caps = self._read_caps() if self._oracle.caps else None
+
+    def _read_caps(self) -> Caps:
+        model = self._model
+        compiler = Compiler(model.declaration.K.layout, constraints=self._oracle.caps)
+        program = compiler.program(model.values)
+        matrix, equal = (
+            program.A[:, : model.size],
+            np.arange(program.b.size) < sum(program.cones["zero"]),
+        )
+        if (matrix.data < 0).any() or program.b[equal].any():
+            raise Unsuitable("a constraint added to K is not a cap, a·x ≤ b with a ≥ 0")
+        return Caps(matrix, program.b, self._oracle.entries)
 
     def solve(self, cost: Array, weight: float, extra: Extra | None) -> Step | None:
-        point = None if weight > 0 or extra is not None else self._oracle.lowest(cost)
-        return None if point is None else Step(point, self._model.R_value(point), None, 0.0)
+        if extra is not None or not self._model.declaration.R_is_in_x:
+            return None
+        with suppress(Stalled):
+            if weight == 0:
+                return self._lowest(cost)
+            if self.takes_weight:
+                cost = cost if self._slope is None else cost + weight * self._slope
+                step = self._lowest(cost) if self._is_linear else self._regularized(cost, weight)
+                gradient = self._model.R_gradient(self._padded(step.point))
+                return step._replace(gradient=gradient[: self._model.size])
+        return None
+
+    def _start(self, cost: Array) -> None:
+        if not self._search.start(cost):
+            raise Stalled
+
+    def _padded(self, point: Array) -> Array:
+        return self._model.padded(point, self._model.declared)
+
+    def _step(self, mix: Mix, gap: float) -> Step:
+        point = np.bincount(self._oracle.entries[mix.columns], mix.amounts, self._model.size)
+        np.minimum(point, 1.0, out=point)
+        return Step(point, self._model.R_value(self._padded(point)), None, gap)
+
+    def _regularized(self, cost: Array, weight: float, curvature: Array | None = None) -> Step:
+        self._start(cost)
+        curvature = self._curvature if curvature is None else curvature
+        with np.errstate(over="ignore"):
+            scaled = self._search.reduced / weight
+        best, warm = self._search.best, self._warm
+        if self._caps is None:
+            # No column in use can cost more than the best vertex does when fully loaded.
+            columns = warm[scaled[warm] <= curvature[best].sum()]
+            mix, gap = Descent(self._search, scaled, curvature, None).run(columns)
+        else:
+            mix, gap = self._capped(self._caps, scaled, curvature, weight)
+        self._warm = mix.columns
+        return self._step(mix, weight * gap)
+
+    def _capped(
+        self, caps: Caps, cost: Array, curvature: Array, weight: float
+    ) -> tuple[Mix, float]:
+        columns = self._warm
+        caps.anchor = np.zeros(caps.limits.size) + self._prices / weight
+        for softness in _SOFTNESS:
+            caps.softness = softness / curvature.max()
+            mix, gap = Descent(self._search, cost, curvature, caps).run(columns)
+            assert mix.prices is not None
+            columns, caps.anchor = mix.columns, mix.prices
+            excess = caps.excess(columns, mix.amounts)
+            if np.where(mix.prices > 0, np.abs(excess), excess).max(initial=0) <= _FEASIBLE:
+                self._prices = weight * mix.prices
+                return mix, gap + float(mix.prices @ np.abs(excess))
+        raise Stalled
+
+    def _lowest(self, cost: Array) -> Step:
+        """The least linear cost, with ties broken by R."""
+        self._start(cost)
+        search = self._search
+        if self._caps is not None:
+            return self._lowest_capped(cost, self._caps)
+        vertex = Mix(search.best, np.ones(search.best.size))
+        if self._is_linear:
+            return self._step(vertex, 0.0)
+        tie = _TIE * np.abs(cost[self._oracle.entries[search.best]]).sum()
+        search.cheapest(search.reduced, tie)
+        tied = np.union1d(search.best, search.within(tie))
+        if not self._is_euclidean or self._slope is not None:
+            step = self._step(vertex, 0.0)
+            if tied.size == search.best.size and cost.min() > 0 and np.isfinite(step.value):
+                return step
+            raise Stalled
+        allowed = np.full(self._curvature.size, np.inf)
+        allowed[tied] = 0
+        mix, _ = Descent(search, allowed, self._curvature, None).run(tied)
+        self._warm = mix.columns
+        return self._step(mix, float(search.reduced[mix.columns] @ mix.amounts))
+
+    def _lowest_capped(self, cost: Array, caps: Caps) -> Step:
+        """Below some weight, the regularized step is the linear one with the least R.
+
+        From there the caps' prices are affine in the weight, so two steps give those at weight 0,
+        and with them a lower bound that certifies the point.
+        """
+        if not self.takes_weight or (self._is_euclidean and self._slope is not None):
+            raise Stalled
+        curvature = self._curvature if self._is_euclidean else np.ones(self._curvature.size)
+        size = float(np.abs(cost[self._oracle.entries[self._search.best]]).mean())
+        weight = 1e-2 * (size or float(np.abs(cost).max()) or 1.0) / curvature.max()
+        self._prices = 0.0
+        for _ in range(6):
+            before = self._prices
+            step = self._regularized(cost, weight, curvature)
+            prices = np.maximum(
+                self._prices + (self._prices - before) / 9, np.zeros_like(caps.limits)
+            )
+            tolled = cost + prices @ caps.on_entries
+            self._start(tolled)
+            least = tolled[self._oracle.entries[self._search.best]].sum() - prices @ caps.limits
+            gap = float(cost @ step.point - least)
+            if gap <= 1e-10 * np.abs(tolled) @ step.point:
+                return step._replace(gap=max(gap, 0.0))
+            weight /= 10
+        raise Stalled

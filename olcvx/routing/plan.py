@@ -1,0 +1,26 @@
+"""One day's plan: the flows that a router mixes, and the route that it draws from them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from olcvx import draws
+from olcvx.layout import Array
+from olcvx.routing.flows import Route, RouteMix
+from olcvx.routing.roads import Roads
+
+
+class Plan:
+    """Flows with a share each. `use` is the exact probability that `draw` drives each edge."""
+
+    def __init__(self, roads: Roads, flows: Sequence[Array], shares: Array) -> None:
+        self._mixes = [RouteMix(roads, flow) for flow in flows]
+        self._ends = np.cumsum(shares)
+        self.use: Array = self._mixes[0].use
+        if len(flows) > 1:
+            self.use = np.minimum(shares @ np.array([mix.use for mix in self._mixes]), 1)
+
+    def draw(self, seed: int, day: int) -> Route:
+        rng = draws.generator(seed, day)
+        chosen = np.searchsorted(self._ends, (1 - rng.random()) * self._ends[-1])
+        return self._mixes[chosen].draw(rng)

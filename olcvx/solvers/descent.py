@@ -1,0 +1,128 @@
+"""Minimize cost·z + ½ Σ d z² by growing and shrinking the set of columns in use.
+
+Each pass minimizes exactly on the columns in hand, and asks the oracle for the cheapest vertex
+under the gradient. That vertex certifies the point, or the same search shows which columns are
+missing. Columns come and go in blocks, so the work does not grow with the number of vertices
+that the answer mixes.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from olcvx.layout import Array, Indices
+from olcvx.solvers.caps import Caps, Stalled
+from olcvx.solvers.columns import Search
+
+# Gaps relative to the point's marginal cost: small enough to stop, and to accept when stuck.
+_WANTED, _ACCEPTED = 1e-13, 1e-9
+_NEGLIGIBLE = 1e-13
+_SLACK = 1 + 1e-6  # on the limit of a search, against rounding
+# Block exchanges settle a near answer in a pass or two. If so many do not, the answer is far off.
+_EXCHANGES = 8
+_RESTARTS = 3
+_BARRIER_STEPS = 60
+
+
+class Mix(NamedTuple):
+    """A point, as positive amounts of some columns."""
+
+    columns: Indices
+    amounts: Array
+    prices: Array | None = None
+    """The multipliers of the caps."""
+
+
+class Descent:
+    """One minimization. `cost` and `curvature` cover every column, and `cost` is not negative."""
+
+    def __init__(self, search: Search, cost: Array, curvature: Array, caps: Caps | None) -> None:
+        self._search = search
+        self._cost = cost
+        self._curvature = curvature
+        self._caps = caps
+
+    def run(self, columns: Indices) -> tuple[Mix, float]:
+        """The minimizer and its gap, starting from columns that hold a vertex."""
+        closest = None
+        tried = columns
+        for restart in range(_RESTARTS + 1):
+            for mix, gap, marginal in islice(self._exchanges(columns), _EXCHANGES):
+                if gap <= _WANTED * marginal:
+                    return mix, gap
+                if gap <= _ACCEPTED * marginal and (closest is None or gap < closest[1]):
+                    closest = mix, gap
+                tried = np.union1d(tried, mix.columns)
+            if restart:
+                self._search.cheapest(self._tolled(mix), marginal * _SLACK)
+            tried = np.union1d(tried, self._search.within(marginal))
+            columns = self._by_barrier(tried)
+        if closest is None:
+            raise Stalled
+        return closest
+
+    def _exchanges(self, columns: Indices) -> Iterator[tuple[Mix, float, float]]:
+        """Points with their gaps and marginal costs, each from the shortcuts of the one before."""
+        visited = set()
+        best = self._search.best
+        mix = self._settle(np.union1d(columns, best), best)
+        while mix.columns.tobytes() not in visited:
+            visited.add(mix.columns.tobytes())
+            gradient = self._tolled(mix)
+            gradient[mix.columns] += self._curvature[mix.columns] * mix.amounts
+            marginal = float(gradient[mix.columns] @ mix.amounts)
+            vertex = self._search.cheapest(gradient, marginal * _SLACK)
+            yield mix, max(marginal - float(gradient[vertex].sum()), 0.0), marginal
+            columns = np.union1d(mix.columns, self._search.shortcuts(mix.columns))
+            mix = self._settle(columns, np.union1d(mix.columns, vertex), vertex)
+
+    def _tolled(self, mix: Mix) -> Array:
+        if self._caps is None or mix.prices is None:
+            return self._cost.copy()
+        return self._cost + self._caps.tolls(mix.prices)
+
+    def _on_face(self, columns: Indices, cost: Array, curvature: Array, tolerance: float) -> Mix:
+        """The minimizer on these columns if amounts could be negative."""
+        face = self._search.face(columns, curvature, tolerance)
+        amounts = face.minimize(cost)
+        if self._caps is None:
+            return Mix(columns, amounts)
+        return Mix(columns, *self._caps.minimize(face, columns, curvature, amounts))
+
+    def _settle(self, columns: Indices, *favoured: Indices) -> Mix:
+        """Drop every column that is not positive, until none is left.
+
+        Each group in `favoured` is spared while a column outside it can go, since a column is
+        often negative only because another is.
+        """
+        while True:
+            mix = self._on_face(columns, self._cost[columns], self._curvature[columns], 1e-14)
+            positive = mix.amounts > _NEGLIGIBLE
+            if positive.all():
+                return mix
+            choices = (positive | np.isin(columns, group) for group in favoured)
+            columns = columns[next((kept for kept in choices if not kept.all()), positive)]
+
+    def _by_barrier(self, columns: Indices) -> Indices:
+        """Which of these columns the minimizer over them uses, by a primal-dual interior method.
+
+        It takes a few dozen faces, however many columns there are to tell apart.
+        """
+        cost, curvature = self._cost[columns], self._curvature[columns]
+        z, slack = np.full(columns.size, 0.1), 0.1 * curvature + cost
+        length, unbalanced = 0.0, 1.0
+        for _ in range(_BARRIER_STEPS):
+            mean = z @ slack / z.size
+            if mean <= 1e-13 * curvature.mean() and unbalanced <= 1e-9:
+                break
+            pull = max((1 - length) ** 2 / 2, 0.03) * mean / z
+            goal = self._on_face(columns, cost - pull - slack, curvature + slack / z, 1e-9).amounts
+            move, slack_move = goal - z, pull - slack * goal / z
+            length = 1 / max(1, -(move / z).min() / 0.99, -(slack_move / slack).min() / 0.99)
+            z, slack = z + length * move, slack + length * slack_move
+            unbalanced *= 1 - length
+        if unbalanced > 1e-6:
+            raise Stalled
+        return columns[curvature * z > slack]
