@@ -173,7 +173,10 @@ def _entry_scenes(ax: "Axes", run: Run, rounds: list[int]) -> list[Scene]:
 def _cursors(ax: "Axes", run: Run, rounds: list[int]) -> list[Scene]:
     regret, (low, high) = run.regret_curve, ax.get_ylim()
     return [
-        {_CURSOR: [np.array([[t, low], [t, high]])], _REGRET: [np.array([[t, regret[t - 1]]])]}
+        {
+            _CURSOR: [np.array([[t, low], [t, high]], float)],
+            _REGRET: [np.array([[t, regret[t - 1]]], float)],
+        }
         for t in rounds
     ]
 
@@ -224,7 +227,11 @@ def _path(pen: Pen, points: Array, window: Any) -> str:
         return "".join(f"M{x:.0f} {y:.0f}h0" for x, y in points[inside])
     line = Line(points)
     line.simplify_threshold = 0.6
-    pieces = line.iter_segments(clip=window, simplify=True, snap=False, curves=False)
-    return "".join(
-        f"{'M' if code == Line.MOVETO else ' '}{x:.0f} {y:.0f}" for (x, y), code in pieces
-    )
+    data, last = [], (0, 0)
+    for (x, y), code in line.iter_segments(clip=window, simplify=True, snap=False, curves=False):
+        at = round(x), round(y)
+        is_first = code == Line.MOVETO
+        # Steps from the last point have fewer digits than places.
+        data.append(f"M{at[0]} {at[1]}" if is_first else f"l{at[0] - last[0]} {at[1] - last[1]}")
+        last = at
+    return "".join(data)

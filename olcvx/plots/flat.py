@@ -162,7 +162,7 @@ def _label_corners(ax: "Axes", view: View) -> None:
 
 def draw_best(ax: "Axes", places: Array) -> tuple[Any, str]:
     """Mark the best fixed action, and return its legend entry."""
-    look = {"color": style.COLOURS[4], "mec": "white", "mew": 0.6, "ms": 17}
+    look: dict[str, Any] = {"color": style.COLOURS[4], "mec": "white", "mew": 0.6, "ms": 17}
     return ax.plot(*places.T, "*", gid="best", zorder=2.5, **look)[0], "best fixed action"
 
 

@@ -61,7 +61,7 @@ class Mesh:
             if np.linalg.matrix_rank(points - points[0], tol=1e-9) < 2:
                 return [], []
             self._triangulated[key] = Triangulation(*points.T).triangles
-        mesh = Triangulation(*points.T, self._triangulated[key])
+        mesh = Triangulation(points[:, 0], points[:, 1], self._triangulated[key])
         found = self._scratch.tricontour(mesh, values[known], levels=levels)
         found.remove()
         plain: list[Array] = []

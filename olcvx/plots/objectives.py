@@ -67,19 +67,29 @@ def regularized(run: Run, rounds: set[int], actions: Array) -> dict[int, Objecti
 
 def _objectives(run: Run, start: RFTL) -> Iterator[Objective]:
     record, geometry = run._record, start.geometry
-    cost, weight = start._total + start._level, start._weight
-    if is_greedy(run) and not start.rounds:
-        cost = -weight * geometry.centre.gradient
-    yield Objective(cost, weight)
-    for action, loss, after in zip(record.actions, record.functions, record.weights, strict=True):
+    objective = Objective(start._total + start._level, start._weight)
+    yield objective
+    for action, loss, weight in zip(record.actions, record.functions, record.weights, strict=True):
+        gradient = loss.gradient(action)
         if not is_greedy(run):
-            cost = start.forgetting * cost + loss.gradient(action)
+            cost = start.forgetting * objective.cost + gradient
+        elif weight:
+            rise = Objective(0 * gradient, weight - objective.weight)
+            cost = gradient - _pull(geometry, objective) - _pull(geometry, rise)
         else:
-            slope = geometry.step(cost, weight=weight).gradient if weight else 0
-            cost = loss.gradient(action) - weight * slope
-            cost = cost - (after - weight) * geometry.centre.gradient if after else 0 * cost
-        weight = after
-        yield Objective(cost, weight)
+            cost = 0 * gradient
+        objective = Objective(cost, weight)
+        yield objective
+
+
+def _pull(geometry: Geometry, objective: Objective) -> Array | float:
+    """weight·∇R at the point of K where the objective is least."""
+    if not objective.weight:
+        return 0.0
+    cost, weight = objective
+    step = geometry.step(cost, weight=weight) if cost.any() else geometry.centre
+    assert step.gradient is not None
+    return weight * step.gradient
 
 
 class FreeMinimum:

@@ -115,6 +115,7 @@ def _log_regret_axis(ax: "Axes") -> None:
 def _legend(ax: "Axes") -> None:
     from matplotlib.lines import Line2D
 
+    entries: list[tuple[Any, str]]
     entries = [(line, str(line.get_label())) for line in ax.lines if line.get_gid() == _REGRET]
     others = zip(*ax.get_legend_handles_labels(), strict=True)
     entries += [(artist, label) for artist, label in others if (artist, label) not in entries]

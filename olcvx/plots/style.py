@@ -51,7 +51,7 @@ def round_axis(ax: "Axes") -> None:
 def legend(ax: "Axes", entries: Iterable[tuple[Any, str]], **options: Any) -> None:
     """A legend of (artist, text) pairs, in which `$x$` and `_x` are plain text."""
     artists, labels = zip(*entries, strict=True)
-    options = {"framealpha": 0.85, "edgecolor": "none", "fontsize": "small"} | options
+    options = {"framealpha": 0.85, "edgecolor": "none", "fontsize": "small", **options}
     # Matplotlib before 3.10 drops an entry whose label starts with an underscore.
     box = ax.legend(artists, [" "] * len(labels), **options)
     for text, label in zip(box.get_texts(), labels, strict=True):

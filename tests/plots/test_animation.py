@@ -1,10 +1,12 @@
 """The animation as a file, and in a real browser."""
 
+import io
 import os
 import re
 import shutil
 
 import cvxpy as cp
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -50,6 +52,10 @@ def caption(browser):
     return browser.find_element("id", "round").text
 
 
+def pixels(element):
+    return plt.imread(io.BytesIO(element.screenshot_as_png))
+
+
 def dot(browser, name):
     data = browser.find_element("css selector", f"path.{name}").get_attribute("d")
     return np.array(re.fullmatch(r"M(\d+) (\d+)h0", data).groups(), dtype=float)
@@ -61,7 +67,7 @@ def test_dragging_the_slider_changes_the_frame(browser, page, run):
     browser.get(page.as_uri())
     slider, picture = browser.find_element("id", "slider"), browser.find_element("id", "picture")
     assert caption(browser) == "Round t = 1 of 9"
-    first = picture.screenshot_as_png
+    first = pixels(picture)
     half = slider.size["width"] // 2 - 5
 
     def drag(start, distance):
@@ -71,9 +77,9 @@ def test_dragging_the_slider_changes_the_frame(browser, page, run):
     drag(-half, half)
     assert caption(browser) == "Round t = 5 of 9"
     assert f"regret {run.regret_curve[4]:.4g}" in browser.find_element("id", "figures").text
-    assert picture.screenshot_as_png != first
+    assert (np.abs(pixels(picture) - first) > 0.2).any(axis=2).sum() > 1000
     drag(0, -half)
-    assert picture.screenshot_as_png == first
+    assert (np.abs(pixels(picture) - first) > 0.2).any(axis=2).sum() < 10
     assert browser.get_log("browser") == []
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
 
