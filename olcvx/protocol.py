@@ -1,24 +1,44 @@
 """The game: in each round the learner acts, and then the loss is revealed."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from olcvx.checks import whole_number
-from olcvx.errors import DeclarationError, InputError
+from olcvx.errors import DeclarationError, InputError, OlcvxWarning
 from olcvx.layout import Action
 from olcvx.learners.base import Learner
+from olcvx.progress import tracked
 from olcvx.record import Record
 from olcvx.run import Run
+from olcvx.streams import Adversary, Stream
 
-Adversary = Callable[[int, Action], Any]
+__all__ = ["Adversary", "play"]
 
 
-def play(learner: Learner, losses: Iterable[Any] | Adversary, rounds: int | None = None) -> Run:
+def play(
+    learner: Learner,
+    losses: Iterable[Any] | Adversary,
+    rounds: int | None = None,
+    *,
+    keep: bool = True,
+    progress: bool | None = None,
+) -> Run:
     """Play a learner against a sequence of losses, or against an adversary.
 
-    `losses` is an iterable, such as the rows of an array, or a function `(t, action) -> loss`
-    with t = 1, 2, …. `rounds` stops the game early, and an adversary needs it.
+    On Ctrl-C or any error, the exception's `run` attribute holds the rounds that were finished,
+    or None if there are none, and the learner stands at the end of the last of them.
+
+    Args:
+        learner: It goes on from where it stands, and keeps what it learns here.
+        losses: An iterable with a loss for each round, such as the rows of an array, a sparse
+            matrix or a DataFrame; or an adversary `(t, action) -> loss`, with t = 1, 2, ….
+        rounds: Stops the game early. An adversary needs it.
+        keep: With False, no round's action or loss is kept, so linear and squared losses take
+            constant memory. The run still has its regret and bound, and thinned curves.
+        progress: Whether to show a bar on standard error. By default one appears after two
+            seconds, in a terminal or a notebook.
 
     >>> import olcvx as ol
     >>> run = ol.play(ol.FTL(ol.box(-1, 1)), [0.5, -1, 1, -1, 1])
@@ -27,24 +47,51 @@ def play(learner: Learner, losses: Iterable[Any] | Adversary, rounds: int | None
     """
     if not isinstance(learner, Learner):
         raise DeclarationError(f"play takes a learner, such as ol.RFTL(K, R); got {learner!r}.")
-    stream = _stream(learner, losses, None if rounds is None else whole_number(rounds, "rounds"))
-    record = Record(learner)
-    for given in stream:
-        record.add(*learner._end_round(given))
-    if not record.rounds:
-        raise InputError("There are no losses to play. Give at least one round.")
-    return Run(record)
-
-
-def _stream(learner: Learner, losses: Any, rounds: int | None) -> Iterator[Any]:
-    if callable(losses):
-        if rounds is None:
-            raise DeclarationError("An adversary never stops by itself. Give rounds.")
-        return (losses(t, learner.predict()) for t in range(1, rounds + 1))
+    rounds = None if rounds is None else whole_number(rounds, "rounds")
+    stream = Stream(losses, rounds, learner.K.layout)
+    record = Record(learner, keep=keep)
+    record.index = stream.index
     try:
-        return islice(losses, rounds)
-    except TypeError:
-        raise InputError(
-            "losses must be an iterable with one loss for each round, or a function "
-            f"(t, action) -> loss; got {type(losses).__name__}."
-        ) from None
+        _play_rounds(learner, stream, record, progress)
+        if not record.rounds:
+            raise InputError("There are no losses to play. Give at least one round.")
+        if rounds is not None and record.rounds < rounds:
+            message = f"rounds is {rounds:,}, but the losses ended after {record.rounds:,}."
+            warnings.warn(message, OlcvxWarning, stacklevel=2)
+        return Run(record)
+    except BaseException as error:
+        _attach_run(error, record)
+        raise
+
+
+def _play_rounds(learner: Learner, stream: Stream, record: Record, progress: bool | None) -> None:
+    def show_action() -> Action:
+        record.watch_set()
+        return learner.predict()
+
+    first = learner.rounds
+    with tracked(stream.against(show_action), stream.rounds, "rounds", progress) as losses:
+        try:
+            learner._charged = ()
+            for given in losses:
+                learner.update(given)
+                if learner.rounds != first + record.rounds + 1:
+                    raise DeclarationError(
+                        "Each loss must end exactly one round. Leave update to play, and if you "
+                        "override it, call super().update once."
+                    )
+                record.add(*learner._charged)
+        finally:
+            charged = learner.__dict__.pop("_charged", ())
+            if learner.rounds == first + record.rounds + 1:
+                record.add(*charged)  # the interruption fell between the two
+
+
+def _attach_run(error: BaseException, record: Record) -> None:
+    with suppress(AttributeError):  # an exception may be frozen
+        error.run = Run(record) if record.rounds else None  # type: ignore[attr-defined]
+        if record.rounds:
+            error.add_note(
+                f"The rounds so far ({record.rounds:,}) are in this exception's .run, "
+                "which at a prompt or in a notebook is sys.last_value.run."
+            )

@@ -2,12 +2,18 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable
+from math import isnan
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from olcvx import storage
-from olcvx.errors import DeclarationError, OlcvxError
-from olcvx.layout import Action, Array
-from olcvx.losses import Loss, as_loss
+from olcvx.errors import DeclarationError, InputError, OlcvxError
+from olcvx.labels import Labels, by_key
+from olcvx.layout import Action, Array, as_array, require_finite
+from olcvx.losses import Linear, Loss, VectorLoss, as_loss, gradient_of
 from olcvx.sets import ActionSet
 from olcvx.storage.file import PathLike
 
@@ -41,6 +47,10 @@ class Learner(storage.Stateful, ABC):
     # What the round just ended cost beyond its loss, such as for switching. No comparator pays it.
     _fee: float = 0.0
     _comparator = "the best fixed action"
+    # Those of the first loss that was a pandas object. Later ones are put in their order.
+    _labels: Labels | None = None
+    # While `play` listens: the last round's action, its loss, and what the action paid.
+    _charged: tuple[Any, ...] | None = None
 
     def __init__(self, K: ActionSet) -> None:
         if not isinstance(K, ActionSet):
@@ -63,11 +73,25 @@ class Learner(storage.Stateful, ABC):
 
     def observe(self, loss: Loss, action: Array) -> None:
         """Take in the whole loss. Override this where its gradient is not enough."""
-        self.learn(loss.gradient(action))
+        self.learn(gradient_of(loss, action))
 
     def read_loss(self, loss: Any) -> Loss:
         """Check what was given to `update`, and turn it into a `Loss`."""
-        return as_loss(self.K, loss)
+        if type(loss) is np.ndarray:
+            return as_loss(self.K, loss)
+        loss = by_key(self.K.layout, loss)
+        read = as_loss(self.K, loss)
+        labels = getattr(loss, "labels", None) if isinstance(loss, VectorLoss) else Labels.of(loss)
+        if labels is None:
+            return read
+        known = self._labels or labels
+        if (order := known.order_of(labels, self.K.layout)) is None:
+            self._labels = known
+            return read
+        self._labels = Labels(labels.axes | known.axes)
+        if isinstance(read, Linear):
+            return Linear(read.cost[order])
+        return read._reordered(order)  # type: ignore[attr-defined]
 
     def predict(self) -> Action:
         """This round's action, shaped like x. It stands until `update`, or a Parameter changes."""
@@ -110,10 +134,21 @@ class Learner(storage.Stateful, ABC):
         try:
             self._follow_parameters()
             if self._played is None:
-                self._played = self.next_action()
+                self._played = self._checked(self.next_action())
         except OlcvxError as error:
             raise self._in_round(error) from error.__cause__
         return self._played
+
+    def _checked(self, action: Any) -> Array:
+        """A user's own learner may return a list, or an array that it goes on to change."""
+        if storage.is_ours(self):
+            return action
+        what = f"The action from {type(self).__name__}.next_action"
+        flat = as_array(action, what).reshape(-1)
+        if flat.size != self.K.layout.size:
+            raise InputError(f"{what} has {flat.size} entries, but x has {self.K.layout.size}.")
+        require_finite(flat, what)
+        return flat
 
     def _end_round(self, given: Any) -> tuple[Array, Loss]:
         """Play out `update`, and return the action charged and the loss as it was read."""
@@ -124,6 +159,8 @@ class Learner(storage.Stateful, ABC):
             self._follow_parameters()
             if self._played is None:
                 self._stability = None  # the action was chosen under other Parameter values
+            if self._charged is not None:
+                self._charged = action, loss, _paid(loss, action)
             self.observe(loss, action)
             self._played = None
             self.rounds += 1
@@ -158,9 +195,35 @@ class Learner(storage.Stateful, ABC):
         """The best action since the snapshot `start` and its loss, if not the best one in K."""
         return None
 
+    def _least_losses(self, losses: Iterable[Loss]) -> Array:
+        """The least total of the first 1, 2, … losses. It goes with `_hindsight_point`."""
+        raise InputError(f"{type(self).__name__} cannot find the best action of each prefix.")
+
     def _snapshot(self) -> Self:
-        """The learner as it is now, for a `Run` to keep. It plays no further rounds."""
-        return copy.copy(self)
+        """The learner as it is now, for a `Run` to keep."""
+        twin = copy.copy(self)
+        twin.__dict__.pop("_charged", None)
+        if not storage.is_ours(self):  # its attributes may be changed in place
+            twin.__dict__.update({name: _detached(value) for name, value in vars(twin).items()})
+        return twin
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} after {self.rounds:,} rounds>"
+
+
+def _paid(loss: Loss, action: Array) -> float:
+    value = float(loss.value(action))
+    if isnan(value):
+        raise InputError(
+            f"The {type(loss).__name__} is NaN at the action played. "
+            "Check its data, and keep K inside its domain."
+        )
+    return value
+
+
+def _detached(value: Any) -> Any:
+    if isinstance(value, Learner):
+        return value._snapshot()
+    if type(value) in (list, tuple):
+        return type(value)(map(_detached, value))
+    return copy.copy(value) if isinstance(value, np.ndarray | dict | set | deque) else value

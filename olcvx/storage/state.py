@@ -18,6 +18,7 @@ from olcvx import trees
 from olcvx.errors import DeclarationError, InputError
 from olcvx.geometry import Geometry
 from olcvx.hindsight import Hindsight, Leader
+from olcvx.labels import Labels
 from olcvx.layout import Layout
 from olcvx.loss_sum import LossSum
 from olcvx.losses import Linear, Logistic, LogWealth, Loss, Squared, SquaredDistance
@@ -35,7 +36,17 @@ from olcvx.storage.values import (
     storable,
 )
 
-for _class in (Step, Leader, LossSum, Linear, Logistic, LogWealth, Squared, SquaredDistance):
+for _class in (
+    Step,
+    Leader,
+    Labels,
+    LossSum,
+    Linear,
+    Logistic,
+    LogWealth,
+    Squared,
+    SquaredDistance,
+):
     storable(_class)
 
 # What the user's code makes again in each process, and the file leaves out.
@@ -43,7 +54,8 @@ _DECLARED = (
     *(ActionSet, Geometry, Hindsight, Layout, cp.Expression, cp.Constraint, cp.Problem),
     *(ModuleType, Enum, PurePath, logging.Logger, io.IOBase),
 )
-_EVERY_LEARNER = ("rounds", "_played", "_stability", "_weight")
+_EVERY_LEARNER = ("rounds", "_played", "_stability", "_weight", "_labels")
+_NOT_STATE = ("K", "geometry", "_version", "_charged")
 
 
 class Stateful:
@@ -106,18 +118,18 @@ def load(learner: Stateful, path: file.PathLike) -> Any:
 
 def _stored_names(owner: Any, attributes: Iterable[str]) -> dict[str, str]:
     """Each attribute by its name in the file. Those of olcvx's own classes drop the underscore."""
-    return {name.lstrip("_") if _is_ours(owner) else name: name for name in attributes}
+    return {name.lstrip("_") if is_ours(owner) else name: name for name in attributes}
 
 
-def _is_ours(owner: Any) -> bool:
-    return type(owner).__module__.partition(".")[0] == "olcvx"
+def is_ours(owner: Any) -> bool:
+    return type(owner).__module__.startswith("olcvx.")
 
 
 def _learned(learner: Stateful) -> dict[str, str]:
     listed = [*_EVERY_LEARNER, *(learner._saved or ())]
-    is_complete = _is_ours(learner) or "_saved" in vars(type(learner))
+    is_complete = is_ours(learner) or "_saved" in vars(type(learner))
     if learner._saved is None or not is_complete:
-        listed += [name for name in vars(learner) if name not in ("K", "geometry", "_version")]
+        listed += [name for name in vars(learner) if name not in _NOT_STATE]
     return _stored_names(learner, listed)
 
 
@@ -144,7 +156,7 @@ class _StateWriter(Writer):
         else:
             return super()._other(value, place)
         values = {key: attributes[n] for key, n in _stored_names(value, attributes).items()}
-        hidden = [n for n in attributes if n.startswith("_") and _is_ours(value)]
+        hidden = [n for n in attributes if n.startswith("_") and is_ours(value)]
         node = {"type": "object", "class": name, "fields": self.fields(values, place)}
         return node | {"private": hidden} if hidden else node
 
