@@ -11,6 +11,10 @@ from olcvx.errors import DeclarationError, SolveError, UnboundedError
 from olcvx.geometry import Geometry
 from olcvx.layout import Array, Mask
 from olcvx.solvers.base import Step
+from olcvx.span import declared_box, is_box, reach
+
+# How many entries `widths` solves for, where the constraints do not show their range.
+_MEASURED = 32
 
 
 def _directions(geometry: Geometry) -> list[Array]:
@@ -21,11 +25,7 @@ def _directions(geometry: Geometry) -> list[Array]:
 
 def _boxed(geometry: Geometry) -> Mask:
     """The entries of x that K's linear constraints plainly hold between two bounds."""
-    model = geometry._model
-    own = model.polyhedron
-    lower, upper = own.implied_bounds
-    finite = np.isfinite(np.maximum(lower, own.lower)) & np.isfinite(np.minimum(upper, own.upper))
-    return finite[: model.size]
+    return np.isfinite(declared_box(geometry)).all(axis=0)
 
 
 def is_bounded(geometry: Geometry) -> bool:
@@ -38,6 +38,31 @@ def is_bounded(geometry: Geometry) -> bool:
     except UnboundedError:
         return False
     return True
+
+
+def widths(geometry: Geometry) -> Array:
+    """An estimate of how far each entry of x can range over K; infinite where it has no limit."""
+    lower, upper = declared_box(geometry)
+    width = upper - lower
+    if is_box(geometry):
+        return width
+    loose = np.flatnonzero(np.isinf(width))
+    measured = np.random.default_rng(0).permutation(loose)[:_MEASURED]
+    found = [np.ptp(reach(geometry, entry)) for entry in measured]
+    width[loose] = max(found, default=0.0)
+    width[measured] = found
+    return width
+
+
+def radius(geometry: Geometry) -> float:
+    """An estimate of how far K reaches from its centre; infinite if it is unbounded."""
+    if not is_bounded(geometry):
+        return np.inf
+    centre = geometry.centre.point
+    ends = [geometry._lowest(cost).point for cost in _directions(geometry)]
+    ends += [geometry._lowest(centre - end).point for end in ends]
+    farthest = max(float(np.linalg.norm(end - centre)) for end in ends)
+    return farthest if farthest > 1e-7 * np.linalg.norm(centre) else 1.0
 
 
 def is_strongly_convex(geometry: Geometry) -> bool:

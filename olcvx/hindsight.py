@@ -1,22 +1,19 @@
 """The action with the least total loss, which FTL plays and regret is measured against."""
 
-from collections import Counter
+from collections import deque
 from functools import cached_property
+from math import inf, isfinite
 from typing import NamedTuple
 
-import cvxpy as cp
 import numpy as np
-from scipy.special import expit
 
 from olcvx.errors import SolveError, UnboundedError
 from olcvx.geometry import Geometry
 from olcvx.layout import Array
-from olcvx.loss_sum import LossSum
-from olcvx.losses import Logistic, LogWealth, Loss
+from olcvx.loss_sum import DENSE_LIMIT, LossSum
+from olcvx.losses import ExpressionLoss
 from olcvx.regularizers import euclidean
-
-# Newton's method keeps a dense Hessian, so larger actions go to the conic solver.
-_NEWTON_LIMIT = 500
+from olcvx.smooth_sum import SmoothSum
 
 
 class Leader(NamedTuple):
@@ -47,102 +44,126 @@ class Hindsight:
             if total.is_linear:
                 step = self.geometry.step(total.cost, weight=0, penalty_weight=0, break_ties=ties)
                 return Leader(step.point, step.gap)
-            if not total.has_others:
-                return self._quadratic(total)
-            return self._by_newton(total, near) or self._by_cones(total)
+            return _Search(self._plain, total).best(near)
         except UnboundedError:
             raise UnboundedError(
                 "No action is best: the total loss falls without limit over K, so its "
                 "minimization is unbounded. Bound K, or compare with an action of your choice."
             ) from None
 
-    def _quadratic(self, total: LossSum) -> Leader:
-        cost, metric = total.cost - 2 * total.count * total.mean, None
-        if total.has_rows:
-            rows = total.rows
-            gram = 2 * rows[:, :-1].T @ rows
-            cost, metric = cost - gram[:, -1], np.ascontiguousarray(gram[:, :-1])
-        step = self._plain.step(cost, weight=2 * total.count, metric=metric)
-        return Leader(step.point, step.gap)
 
-    def _by_newton(self, total: LossSum, near: Array | None) -> Leader | None:
-        """Damped Newton steps over K, for the smooth losses that have a matrix form."""
-        smooth = _Smooth(total)
-        if smooth.rest or total.cost.size > _NEWTON_LIMIT:
-            return None
-        try:
-            x = self._plain.centre.point if near is None else near
-            for _ in range(60):
-                if not np.isfinite(value := smooth.value(x)):
-                    return None
-                gradient, hessian = smooth.derivatives(x)
-                damping = 1e-10 * np.trace(hessian) / x.size or 1.0
-                cost = gradient - hessian @ x - damping * x
-                move = self._plain.step(cost, weight=damping, metric=hessian).point - x
-                fall = -float(gradient @ move)
-                if abs(fall) <= 1e-12 * (1 + abs(value)):
-                    return self._certified(x + move, smooth)
-                lengths = (0.5**halvings for halvings in range(40))
-                enough = (s for s in lengths if smooth.value(x + s * move) <= value - s * fall / 4)
-                x = x + next(enough, 0.0) * move
-        except SolveError:
-            pass  # the conic solver takes over, and reports a real fault itself
+class _Search:
+    """One sum that is not linear. Penalties stay exact, and the rest is modelled by quadratics."""
+
+    def __init__(self, plain: Geometry, total: LossSum) -> None:
+        self.total = total
+        self.geometry = plain
+        self.penalty: ExpressionLoss | None = None
+        if total.penalties:
+            first, *others = (count * loss.term for loss, count in total.penalties.items())
+            self.penalty = ExpressionLoss(sum(others, first), plain.K.layout)
+            self.geometry = Geometry(plain.K, euclidean, plain.solver, penalty=self.penalty.term)
+
+    @cached_property
+    def smooth(self) -> SmoothSum:
+        return SmoothSum(self.total)
+
+    def best(self, near: Array | None) -> Leader:
+        total = self.total
+        if not (total.has_rows or total.has_others):
+            cost = total.cost - 2 * total.count * total.mean
+            step = self.geometry.step(cost, weight=2 * total.count)
+            return Leader(step.point, step.gap)
+        if not self.smooth.rest:
+            try:
+                x = self.geometry.centre.point if near is None else near
+                method = self._newton if x.size <= DENSE_LIMIT else self._accelerated
+                if isfinite(self._value(x)) and (leader := method(x)):
+                    return leader
+            except SolveError:
+                pass  # the conic solver takes over, and reports a real fault itself
+        return self._by_cones()
+
+    def _penalty_at(self, x: Array) -> float:
+        return 0.0 if self.penalty is None else self.penalty.value(x)
+
+    def _value(self, x: Array) -> float:
+        return self.smooth.value(x) + self._penalty_at(x)
+
+    def _newton(self, x: Array) -> Leader | None:
+        """Damped Newton steps over K."""
+        value = self._value(x)
+        noise = 1e-15 * abs(value)
+        for _ in range(80):
+            gradient, hessian = self.smooth.gradient(x), self.smooth.hessian(x)
+            hessian[np.diag_indices(x.size)] *= 1 + 1e-10
+            damping = 1e-8 * _least_positive(hessian.diagonal())
+            cost = gradient - hessian @ x - damping * x
+            target = self.geometry.step(cost, weight=damping, metric=hessian).point
+            move = target - x
+            fall = self._penalty_at(x) - self._penalty_at(target) - float(gradient @ move)
+            if fall <= 1e-12 * abs(value) + noise:
+                return self._certified(target if self._value(target) <= value + noise else x, 1e-7)
+            for length in 0.5 ** np.arange(30):
+                if (lower := self._value(x + length * move)) <= value - length * fall / 4:
+                    x, value = x + length * move, lower
+                    break
+            else:
+                return self._certified(x, 1e-7)
         return None
 
-    def _certified(self, x: Array, smooth: "_Smooth") -> Leader | None:
-        gradient, _ = smooth.derivatives(x)
-        try:
-            corner = self.geometry._lowest(gradient)
-        except UnboundedError:
-            return Leader(x, np.inf)
-        gap = max(float(gradient @ (x - corner.point)), 0.0) + corner.gap
-        return Leader(x, gap) if gap <= 1e-7 * (1 + abs(smooth.value(x))) else None
+    def _accelerated(self, x: Array) -> Leader | None:
+        """Accelerated proximal gradient with restarts, scaled by the Hessian's diagonal."""
+        smooth, value = self.smooth, self._value(x)
+        recent, ahead, stiffness, streak = deque([inf], maxlen=25), x, 1.0, 0
+        for _ in range(10_000):
+            if not streak:
+                diagonal = smooth.diagonal(x)
+                floor = 1e-3 * np.median(diagonal[diagonal > 0]) if diagonal.any() else 1.0
+            gradient, base = smooth.gradient(ahead), smooth.value(ahead)
+            for _ in range(100):
+                metric = stiffness * (diagonal + floor)
+                point = self.geometry.step(
+                    gradient - metric * ahead, weight=stiffness * floor, metric=stiffness * diagonal
+                ).point
+                move, reached = point - ahead, smooth.value(point)
+                if reached <= base + move @ (gradient + metric * move / 2) + 1e-13 * abs(base):
+                    break
+                stiffness *= 2
+            stiffness *= 0.9
+            reached += self._penalty_at(point)
+            streak = streak + 1 if reached < value else 0
+            if streak:
+                ahead = point + (point - x) * (streak - 1) / (streak + 2)
+                x, value = point, reached
+            if not (streak and isfinite(smooth.value(ahead))):
+                ahead = x
+            if recent[0] - value <= 1e-11 * (1 + abs(value)):
+                return self._certified(x, 1e-3)
+            recent.append(value)
+        return None
 
-    def _by_cones(self, total: LossSum) -> Leader:
-        K = self._plain.K
-        step = Geometry(
-            K, _Smooth(total).expression(K.layout.vector()), self.geometry.solver
-        ).centre
+    def _certified(self, x: Array, tolerance: float) -> Leader | None:
+        """x, if the sum's tangent there shows it to be this near the least."""
+        gradient = self.smooth.gradient(x)
+        if self.penalty is not None and x.size > DENSE_LIMIT:
+            return Leader(x, inf)  # this check would cost more than the search did
+        try:
+            corner = self.geometry.step(gradient, weight=0, break_ties=False)
+        except UnboundedError:
+            return Leader(x, inf)
+        gain = gradient @ (x - corner.point) + self._penalty_at(x) - self._penalty_at(corner.point)
+        gap = max(float(gain), 0.0) + corner.gap
+        return Leader(x, gap) if gap <= tolerance * (1 + abs(self._value(x))) else None
+
+    def _by_cones(self) -> Leader:
+        K = self.geometry.K
+        objective = self.smooth.expression(K.layout.vector())
+        if self.penalty is not None:
+            objective = objective + self.penalty.term
+        step = Geometry(K, objective, self.geometry.solver).centre
         return Leader(step.point, step.gap)
 
 
-class _Smooth:
-    """A sum, with its Logistic and LogWealth losses stacked into matrices."""
-
-    def __init__(self, total: LossSum) -> None:
-        self.total = total
-        others, size = total.others, total.cost.size
-        margins = [loss.y * loss.vector for loss in others if type(loss) is Logistic]
-        ratios = [loss.vector for loss in others if type(loss) is LogWealth]
-        self.margins, self.ratios = (np.reshape(rows, (-1, size)) for rows in (margins, ratios))
-        self.A, self.y = total.rows[:, :-1], total.rows[:, -1]
-        self.rest: Counter[Loss] = Counter(
-            loss for loss in others if type(loss) not in (Logistic, LogWealth)
-        )
-
-    def value(self, x: Array) -> float:
-        total, growth = self.total, self.ratios @ x
-        if (growth <= 0).any():
-            return np.inf
-        squares = total.count * np.sum((x - total.mean) ** 2) + np.sum((self.A @ x - self.y) ** 2)
-        curved = np.logaddexp(0, -self.margins @ x).sum() - np.log(growth).sum()
-        return float(total.cost @ x + squares + curved)
-
-    def derivatives(self, x: Array) -> tuple[Array, Array]:
-        total = self.total
-        wrong = expit(-self.margins @ x)
-        relative = self.ratios / (self.ratios @ x)[:, None]
-        gradient = total.cost + 2 * total.count * (x - total.mean) - relative.sum(axis=0)
-        gradient += 2 * (self.A @ x - self.y) @ self.A - wrong @ self.margins
-        hessian = 2 * total.count * np.eye(x.size) + 2 * self.A.T @ self.A + relative.T @ relative
-        return gradient, hessian + (self.margins.T * (wrong * (1 - wrong))) @ self.margins
-
-    def expression(self, x: cp.Expression) -> cp.Expression:
-        total = self.total
-        terms = [count * loss.expression(x) for loss, count in self.rest.items()]
-        terms += [total.count * cp.sum_squares(x - total.mean)] if total.count else []
-        terms += [cp.sum_squares(self.A @ x - self.y)] if self.y.size else []
-        terms += [cp.sum(cp.logistic(-self.margins @ x))] if self.margins.size else []
-        terms += [-cp.sum(cp.log(self.ratios @ x))] if self.ratios.size else []
-        # One flat sum, since a chain of thousands of additions takes quadratic time to build.
-        return cp.sum(cp.hstack([total.cost @ x, *terms]))
+def _least_positive(values: Array) -> float:
+    return float(values[values > 0].min()) if values.any() else 1.0

@@ -1,18 +1,34 @@
 """The sum of many losses, kept as a summary where their kind allows one."""
 
 from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from olcvx.layout import Array
-from olcvx.losses import Linear, Loss, Squared, SquaredDistance
+from olcvx.losses import (
+    ExpressionLoss,
+    Linear,
+    Logistic,
+    LogWealth,
+    Loss,
+    Squared,
+    SquaredDistance,
+    WithPenalty,
+)
+from olcvx.sets import ActionSet
+from olcvx.sparse_vector import stacked
+
+# Up to this many entries in x, a dense square matrix over them is cheap to keep and to factor.
+DENSE_LIMIT = 500
+_BY_ROWS = {"squared": Squared, "logistic": Logistic, "log_wealth": LogWealth}
 
 
 class LossSum:
-    """cost·x + constant + count·‖x − mean‖² + ‖Ax − y‖² + the other losses.
+    """cost·x + constant + count·‖x − mean‖² + ‖Ax − y‖² + the other losses + the penalties.
 
-    A sum never changes: `plus` returns a new one. Linear and squared losses take constant memory.
+    A sum never changes: `plus` returns a new one. Linear and squared losses take constant memory,
+    except that `Squared` rows longer than DENSE_LIMIT are kept as they are, sparse or dense.
     """
 
     def __init__(self, size: int) -> None:
@@ -25,6 +41,7 @@ class LossSum:
         # Sums share this list, and each owns its first `_kept` entries.
         self._others: list[Loss] = []
         self._kept = 0
+        self.penalties: dict[ExpressionLoss, int] = {}
 
     def plus(self, loss: Loss) -> Self:
         total = object.__new__(type(self))
@@ -37,7 +54,12 @@ class LossSum:
             total.count += 1
             total.mean = self.mean + away / total.count
             total.constant += float(away @ away) * self.count / total.count
-        elif type(loss) is Squared:
+        elif type(loss) is WithPenalty:
+            total.penalties = self.penalties | {
+                loss.penalty: self.penalties.get(loss.penalty, 0) + 1
+            }
+            return total.plus(loss.loss)
+        elif type(loss) is Squared and self.cost.size <= DENSE_LIMIT:
             total._pending += (loss,)
             if len(total._pending) > self.cost.size + 16:
                 total._factor, total._pending = np.linalg.qr(total.rows, mode="r"), ()
@@ -67,10 +89,38 @@ class LossSum:
 
     @property
     def is_linear(self) -> bool:
-        return not (self.count or self.has_rows or self.has_others)
+        return not (self.count or self.has_rows or self.has_others or self.penalties)
+
+    def to_data(self) -> dict[str, Any]:
+        """The sum as arrays and numbers, but for the losses that are expressions or code."""
+        data = {name: getattr(self, name) for name in ("cost", "constant", "count", "mean")}
+        others = self.others
+        for name, kind in _BY_ROWS.items():
+            losses: list[Any] = [loss for loss in (*self._pending, *others) if type(loss) is kind]
+            data[name] = [stacked([loss.row for loss in losses], self.cost.size)]
+            if kind is not LogWealth:
+                data[name].append(np.array([loss.y for loss in losses]))
+        data["others"] = [loss for loss in others if type(loss) not in _BY_ROWS.values()]
+        return data | {"factor": self._factor, "penalties": list(self.penalties.items())}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any], K: ActionSet) -> Self:
+        total = cls(K.layout.size)
+        total.cost, total.constant = data["cost"], data["constant"]
+        total.count, total.mean = data["count"], data["mean"]
+        total._factor, total.penalties = data["factor"], dict(data["penalties"])
+        stored = [
+            kind(*arguments)
+            for name, kind in _BY_ROWS.items()
+            for arguments in zip(*data[name], strict=True)
+        ]
+        for loss in (*stored, *data["others"]):
+            total = total.plus(loss)
+        return total
 
     def value(self, x: Array) -> float:
         total = self.cost @ x + self.constant + self.count * np.sum((x - self.mean) ** 2)
         if self.has_rows:
             total += np.sum((self.rows @ np.append(x, -1)) ** 2)
+        total += sum(count * penalty.value(x) for penalty, count in self.penalties.items())
         return float(total + sum(loss.value(x) for loss in islice(self._others, self._kept)))

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import expit
 
 from olcvx import calculus, trees
@@ -13,10 +14,14 @@ from olcvx.errors import DeclarationError, InputError
 from olcvx.layout import Action, Array, Layout, as_array, require_finite
 from olcvx.regularizers import convex_term
 from olcvx.sets import ActionSet
+from olcvx.sparse_vector import SparseVector
 
 
 class Loss(ABC):
-    """A convex loss. Each method takes the action as a flat vector."""
+    """A convex loss. Each method takes the action as a flat vector.
+
+    To write your own, define these three methods, and copy any array that you keep.
+    """
 
     @abstractmethod
     def value(self, x: Array) -> float:
@@ -46,37 +51,59 @@ class Linear(Loss):
         return float(self.cost @ x) + self.constant
 
     def gradient(self, x: Array) -> Array:
-        return self.cost
+        return self.cost.copy()
 
     def expression(self, x: cp.Expression) -> cp.Expression:
         return self.cost @ x + self.constant
 
 
-class _VectorLoss(Loss):
-    """A loss defined by one array shaped like x, which is flat once the loss is fitted."""
+class SparseLinear(Linear):
+    """A linear loss that stores only the entries of its cost that are not zero."""
 
-    vector: Array
+    def __init__(self, row: SparseVector) -> None:
+        self.row = row
+        self.constant = 0.0
+
+    @property
+    def cost(self) -> Array:  # type: ignore[override]
+        return self.row.dense()
+
+    def value(self, x: Array) -> float:
+        return self.row @ x
+
+
+class VectorLoss(Loss):
+    """A loss defined by one array shaped like x. Once fitted, `row` holds it, flat or sparse."""
+
+    row: Array | SparseVector
 
     def __init__(self, given: Action, name: str) -> None:
         self._what = f"The {name} of {type(self).__name__}"
         if isinstance(given, dict):
-            self._given: Any = {key: as_array(part, self._what) for key, part in given.items()}
-            return
-        self._given = as_array(given, self._what)
-        if hasattr(given, "toarray") and self._given.shape[0] == 1:
-            self._given = self._given.reshape(-1)
-        require_finite(self._given, self._what)
-        self.vector = self._given.reshape(-1)
+            self._given: Any = {key: _data(part, self._what) for key, part in given.items()}
+        elif sp.issparse(given):
+            self._given = self.row = SparseVector(given, self._what)
+        else:
+            self._given = _data(given, self._what)
+            self.row = self._given.reshape(-1)
+
+    @property
+    def vector(self) -> Array:
+        """The array, flat and dense."""
+        return self.row.dense() if isinstance(self.row, SparseVector) else self.row
 
     def _fitted(self, layout: Layout) -> Self:
         if layout.names is None and getattr(self._given, "shape", None) == layout.shapes[0]:
             return self
+        if isinstance(self._given, SparseVector):
+            self._given.require_fit(layout, self._what)
+            return self
         fitted = object.__new__(type(self))
-        fitted.__dict__.update(self.__dict__, vector=layout.flatten(self._given, self._what))
+        fitted.__dict__.update(self.__dict__, row=layout.flatten(self._given, self._what))
         return fitted
 
 
-class SquaredDistance(_VectorLoss):
+class SquaredDistance(VectorLoss):
     """‖x − y‖², the loss for guessing a number or a vector.
 
     >>> SquaredDistance([1, 2]).value(np.array([1.0, 0.0]))
@@ -97,8 +124,8 @@ class SquaredDistance(_VectorLoss):
         return cp.sum_squares(x - self.vector)
 
 
-class Squared(_VectorLoss):
-    """(a·x − y)², the loss for regression and for mixing forecasts.
+class Squared(VectorLoss):
+    """(a·x − y)², the loss for regression and for mixing forecasts. `a` may be a sparse row.
 
     >>> Squared([1, 2], 1).value(np.array([1.0, 1.0]))
     4.0
@@ -109,17 +136,18 @@ class Squared(_VectorLoss):
         self.y = _one_number(y, "The y of Squared")
 
     def value(self, x: Array) -> float:
-        return (float(self.vector @ x) - self.y) ** 2
+        error = float(self.row @ x) - self.y
+        return error * error
 
     def gradient(self, x: Array) -> Array:
-        return 2 * (self.vector @ x - self.y) * self.vector
+        return 2 * (self.row @ x - self.y) * self.vector
 
     def expression(self, x: cp.Expression) -> cp.Expression:
         return cp.square(self.vector @ x - self.y)
 
 
-class Logistic(_VectorLoss):
-    """ln(1 + exp(−y a·x)) with y = ±1, the loss for classification.
+class Logistic(VectorLoss):
+    """ln(1 + exp(−y a·x)) with y = ±1, the loss for classification. `a` may be a sparse row.
 
     >>> round(Logistic([1, 2], -1).value(np.zeros(2)), 4)
     0.6931
@@ -134,16 +162,16 @@ class Logistic(_VectorLoss):
             )
 
     def value(self, x: Array) -> float:
-        return float(np.logaddexp(0, -self.y * (self.vector @ x)))
+        return float(np.logaddexp(0, -self.y * (self.row @ x)))
 
     def gradient(self, x: Array) -> Array:
-        return -self.y * expit(-self.y * (self.vector @ x)) * self.vector
+        return -self.y * expit(-self.y * (self.row @ x)) * self.vector
 
     def expression(self, x: cp.Expression) -> cp.Expression:
         return cp.logistic(-self.y * (self.vector @ x))
 
 
-class LogWealth(_VectorLoss):
+class LogWealth(VectorLoss):
     """−ln(r·x), where r holds each asset's price today divided by its price yesterday.
 
     >>> round(LogWealth([1.1, 0.9]).value(np.array([1.0, 0.0])), 4)
@@ -154,11 +182,11 @@ class LogWealth(_VectorLoss):
         super().__init__(r, "r")
 
     def value(self, x: Array) -> float:
-        growth = self.vector @ x
+        growth = self.row @ x
         return -log(growth) if growth > 0 else inf
 
     def gradient(self, x: Array) -> Array:
-        growth = self.vector @ x
+        growth = self.row @ x
         if growth <= 0:
             raise InputError(
                 f"LogWealth needs r·x > 0, but it is {growth:g} at the action played. "
@@ -168,6 +196,23 @@ class LogWealth(_VectorLoss):
 
     def expression(self, x: cp.Expression) -> cp.Expression:
         return -cp.log(self.vector @ x)
+
+
+class WithPenalty(Loss):
+    """A round's loss plus a learner's fixed penalty, kept apart so that the penalty stays exact."""
+
+    def __init__(self, loss: Loss, penalty: "ExpressionLoss") -> None:
+        self.loss = loss
+        self.penalty = penalty
+
+    def value(self, x: Array) -> float:
+        return self.loss.value(x) + self.penalty.value(x)
+
+    def gradient(self, x: Array) -> Array:
+        return self.loss.gradient(x) + self.penalty.gradient(x)
+
+    def expression(self, x: cp.Expression) -> cp.Expression:
+        return self.loss.expression(x) + self.penalty.expression(x)
 
 
 class ExpressionLoss(Loss):
@@ -201,38 +246,69 @@ class ExpressionLoss(Loss):
         return self  # CVXPY's own deep copy would cut the term loose from K.x
 
 
-def as_loss(K: ActionSet, loss: Any) -> Loss:
+def as_loss(K: ActionSet, loss: Any, what: str = "The loss") -> Loss:
     """Read anything that may be given as a loss, and check it against K."""
     if type(loss) is np.ndarray:
-        return Linear(K.layout.flatten(loss, "The loss"))
+        return Linear(K.layout.flatten(loss, what))
     if isinstance(loss, Loss):
         return loss._fitted(K.layout)
     if isinstance(loss, cp.Expression):
-        return _from_expression(K, loss)
-    return Linear(K.layout.flatten(loss, "The loss"))
+        return _from_expression(K, loss, what)
+    if sp.issparse(loss):
+        row = SparseVector(loss, what)
+        row.require_fit(K.layout, what)
+        return SparseLinear(row)
+    if callable(loss):
+        raise InputError(
+            f"{what} is a function, which cannot be checked for convexity. "
+            "Call it on K.x to make a CVXPY expression, or subclass ol.Loss."
+        )
+    return Linear(K.layout.flatten(loss, what))
 
 
-def _from_expression(K: ActionSet, expression: cp.Expression) -> Loss:
-    try:
-        expression = convex_term(K, expression, "The loss")
-        loss = ExpressionLoss(expression, K.layout)
-    except DeclarationError as error:
-        raise InputError(str(error)) from None
+def gradient_of(loss: Loss, x: Array) -> Array:
+    """The loss's gradient, refused unless it is finite and shaped like x."""
+    if type(loss) is Linear:
+        return loss.gradient(x)
+    what = f"The gradient of {type(loss).__name__} at the action played"
+    gradient = as_array(loss.gradient(x), what).reshape(-1)
+    if gradient.size != x.size:
+        raise InputError(f"{what} has {gradient.size} entries, but x has {x.size}.")
+    require_finite(gradient, what)
+    return gradient
+
+
+def in_action(K: ActionSet, term: Any, what: str) -> ExpressionLoss:
+    """A convex term in the action alone, at the present values of its Parameters."""
+    expression = convex_term(K, term, what)
     for variable in K._variables[len(K.layout.variables) :]:
         if any(variable is used for used in expression.variables()):
-            raise InputError(
-                f"The loss uses the auxiliary variable {variable.name()}: "
+            raise DeclarationError(
+                f"{what} uses the auxiliary variable {variable.name()}: "
                 f"{trees.describe(expression)}. Make it part of the action, with a dict as x."
             )
+    return ExpressionLoss(expression, K.layout)
+
+
+def _from_expression(K: ActionSet, expression: cp.Expression, what: str) -> Loss:
+    try:
+        loss = in_action(K, expression, what)
+    except DeclarationError as error:
+        raise InputError(str(error)) from None
     if not expression.is_affine():
         return loss
     origin = np.zeros(K.layout.size)
     return Linear(loss.gradient(origin), loss.value(origin))
 
 
+def _data(value: Any, what: str) -> Array:
+    array = as_array(trees.value_of(value) if type(value) is cp.Parameter else value, what)
+    require_finite(array, what)
+    return array
+
+
 def _one_number(value: Any, what: str) -> float:
-    array = as_array(value, what)
+    array = _data(value, what)
     if array.size != 1:
         raise InputError(f"{what} must be one number; got shape {array.shape}.")
-    require_finite(array, what)
     return array.item()

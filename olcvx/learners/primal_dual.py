@@ -42,6 +42,9 @@ class PrimalDual(RFTL):
         super().__init__(K, R, eta, solver=solver, scale=scale)
         self.lazy = bool(lazy)
 
+    def _declared(self) -> dict[str, Any]:
+        return super()._declared() | {"lazy": self.lazy or None}
+
     def learn(self, gradient: Array) -> None:
         """Step from ∇R at the action played, which the solver's multipliers give exactly."""
         if self.lazy:

@@ -39,7 +39,16 @@ class RFTL(Learner):
     """
 
     geometry: Geometry
-    _saved = ("_total", "_level", "_weight", "_stability", "_rate", "_step", "_leader")
+    _scale: float | None = None
+    _saved: tuple[str, ...] = (
+        "_total",
+        "_level",
+        "_weight",
+        "_stability",
+        "_rate",
+        "_step",
+        "_leader",
+    )
 
     def __init__(
         self,
@@ -62,6 +71,7 @@ class RFTL(Learner):
         self.geometry = self._geometry_for(R, solver)
         self.forgetting = float(forgetting)
         self._rate = choose_rate(self.geometry, eta, scale)
+        self._scale = scale
         self._weight = self._rate.first()
         self._stability = 0.0 if forgetting == 1 else None
         # The cost of the next step, and apart from it a large part that is constant on K.
@@ -74,6 +84,13 @@ class RFTL(Learner):
 
     def _geometry_for(self, R: Any, solver: str | None) -> Geometry:
         return Geometry(self.K, R, solver)
+
+    def _declared(self) -> dict[str, Any]:
+        return super()._declared() | {
+            "eta": self._rate.eta if isinstance(self._rate, Given) else None,
+            "scale": None if self._scale is None else float(self._scale),
+            "forgetting": self.forgetting if self.forgetting < 1 else None,
+        }
 
     @property
     def eta(self) -> float:
@@ -93,7 +110,7 @@ class RFTL(Learner):
             before = self._rate.faded(before, self.forgetting)
         gradient = self._centred(gradient)
         self._total = self._total + gradient
-        weight = self._rate.before(before, gradient)
+        weight = self._rate.before(before, self._surprise(gradient))
         played, ahead = self._step, self._solve(self._total, weight, break_ties=False)
         delta = float(self._total @ (played.point - ahead.point))
         if before:
@@ -101,6 +118,14 @@ class RFTL(Learner):
         if weight > before:
             delta -= (weight - before) * (ahead.value - self._least_R())
         self._settle(delta, ahead, weight)
+
+    def _surprise(self, gradient: Array) -> Array:
+        """The part of the gradient that the action played did not allow for."""
+        return gradient
+
+    def _objective(self) -> dict[str, Any]:
+        """The arguments of the `Geometry.step` whose answer is this round's action."""
+        return {"cost": self._total, "weight": self._weight}
 
     def _settle(self, delta: float, ahead: Step, weight: float) -> None:
         """Enter the round's δ, found by the step `ahead` at this weight, in the rate and bound."""
@@ -157,7 +182,7 @@ class RFTL(Learner):
     def _price(self, start: Self, u: Array) -> Price:
         point, value = self._comparable(u)
         offset = 0.0
-        if start._total.any():  # a prior, or rounds played before this run
+        if start.rounds or start._total.any():  # a prior, or rounds played before this run
             first = start._current_leader()
             offset = float(start._total @ (point - first.point)) + first.gap
             offset -= start._weight * (first.value - self._least_R()) if start._weight else 0
