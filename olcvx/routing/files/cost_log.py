@@ -41,7 +41,7 @@ class CostLog:
         self.days = days
         self._grid = grid
         self._partial = partial
-        self._carry = carry
+        self.carries = carry
         self._opposites = opposites(network, self.edges)
 
     def __len__(self) -> int:
@@ -67,7 +67,7 @@ class CostLog:
         costs = self.given(row)
         if self._opposites is not None:
             np.copyto(costs, costs[self._opposites], where=np.isnan(costs))
-        if self._carry and earlier is not None:
+        if self.carries and earlier is not None:
             np.copyto(costs, earlier, where=np.isnan(costs))
         return costs
 
@@ -79,7 +79,7 @@ class CostLog:
         more = f" or {gaps.size - 1:,} more edges" if gaps.size > 1 else ""
         remedy = remedy or (
             "No earlier day has one to carry forward, so add it."
-            if self._carry
+            if self.carries
             else "Add it, or carry the last value forward (--missing last, or missing='last'). "
             "For a log of only the edges driven, use --feedback route, or partial=True."
         )

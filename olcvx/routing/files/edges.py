@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 
 from olcvx.errors import InputError
-from olcvx.routing.files.names import Edge, NodeFinder, as_key, edge_name, node_labels
+from olcvx.routing.files.names import Edge, NodeFinder, as_key, edge_name, find_node, node_labels
 from olcvx.routing.files.text import clean, listing, quote
 
 EdgeText = tuple[str, str, str]  # from, to, and the key or ""
@@ -39,12 +39,25 @@ def split_headers(headers: Collection[str], G: nx.Graph | None) -> list[EdgeText
     return [(u, v, key or ("0" if (u, v) in parallel else "")) for u, v, key in edges]
 
 
+def find_edge(G: nx.Graph, text: str) -> Edge:
+    """The edge that someone means by `a->b` or `a->b#key`, as (u, v) or (u, v, key)."""
+    if not ARROW.search(text):
+        raise InputError(f"{quote(text)} is not an edge. Write one as 'a->b', in quotes.")
+    [(tail, head, key)] = split_headers([clean(text)], G)
+    ends = find_node(G, tail), find_node(G, head)
+    return (*ends, as_key(key)) if key else ends
+
+
 def network_of(path: Path, texts: Collection[EdgeText]) -> nx.MultiDiGraph:
-    """The network that a log defines, in an order that does not depend on the log's."""
-    label: dict[str, Any] = node_labels(path, (end for text in texts for end in text[:2]))
-    edges = {(label[tail], label[head], as_key(key or "0")) for tail, head, key in texts}
+    """The network that a log defines."""
+    label = node_labels(path, (end for text in texts for end in text[:2]))
+    return network_from_edges({(label[u], label[v], as_key(key or "0")) for u, v, key in texts})
+
+
+def network_from_edges(edges: Collection[tuple[Any, ...]]) -> nx.MultiDiGraph:
+    """A network with no weights, in an order that does not depend on the order given."""
     G = nx.MultiDiGraph(weight=None, closed=[])
-    G.add_nodes_from(sorted(set(label.values())))
+    G.add_nodes_from(sorted({end for edge in edges for end in edge[:2]}))
     for edge in sorted(edges, key=lambda edge: (*edge[:2], isinstance(edge[2], str), edge[2])):
         G.add_edge(*edge, weight=1.0)
     return G
