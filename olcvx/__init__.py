@@ -1,6 +1,7 @@
 """Online convex optimization on any set that you can write in CVXPY."""
 
-from olcvx import adversaries, games
+from olcvx import adversaries, bounds, games
+from olcvx.comparison import Comparison, compare
 from olcvx.errors import (
     DeclarationError,
     EmptySetError,
@@ -36,6 +37,7 @@ from olcvx.sets import ActionSet, ball, box, polytope, simplex
 __all__ = [
     "ActionSet",
     "AdaGrad",
+    "Comparison",
     "DeclarationError",
     "Discretized",
     "EmptySetError",
@@ -52,8 +54,8 @@ __all__ = [
     "OlcvxWarning",
     "OnlineNewtonStep",
     "OptimisticRFTL",
-    "PenalizedRFTL",
     "PathPolytope",
+    "PenalizedRFTL",
     "PrimalDual",
     "RFTL",
     "RandomizedWeightedMajority",
@@ -67,7 +69,9 @@ __all__ = [
     "UnboundedError",
     "adversaries",
     "ball",
+    "bounds",
     "box",
+    "compare",
     "entropy",
     "euclidean",
     "games",

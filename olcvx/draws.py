@@ -18,11 +18,12 @@ def settled_seed(seed: Any) -> int:
         ) from None
 
 
-def generator(seed: int, count: int) -> np.random.Generator:
-    return np.random.default_rng([seed, count])
+def generator(seed: int, count: int, role: int = 0) -> np.random.Generator:
+    """Each role has its own stream, so a learner and an adversary may be given one seed."""
+    return np.random.default_rng([seed, count, role])
 
 
 def draw_index(weights: Array, seed: int, count: int) -> int:
     """An index, with probability proportional to its weight."""
     ends = np.cumsum(np.maximum(weights, 0))
-    return int(np.searchsorted(ends, (1 - generator(seed, count).random()) * ends[-1]))
+    return int(np.searchsorted(ends, (1 - generator(seed, count, 1).random()) * ends[-1]))

@@ -70,7 +70,7 @@ def zero_sum(A: Any, minimizer: Learner, maximizer: Learner, rounds: int) -> Gam
     >>> import olcvx as ol
     >>> players = ol.MultiplicativeUpdates(2), ol.MultiplicativeUpdates(2)
     >>> game = zero_sum([[2, -1], [-1, 1]], *players, rounds=200)
-    >>> game.x.round(1), round(game.value, 1), game.gap < 0.1
+    >>> game.x.round(1), round(game.value, 1), game.gap <= game.bound + 1e-9
     (array([0.4, 0.6]), 0.2, True)
     """
     for name, player in [("minimizer", minimizer), ("maximizer", maximizer)]:

@@ -1,7 +1,8 @@
 """Weighted majority over a grid, for losses that need not be convex."""
 
-from collections.abc import Callable
-from math import isclose, log
+from collections.abc import Callable, Iterable
+from itertools import accumulate
+from math import log
 from typing import Any, Self
 
 import cvxpy as cp
@@ -50,7 +51,7 @@ class Discretized(Learner):
     """
 
     _comparator = "the best grid point"
-    _saved = ("_total", "_expected", "_luck", "_seed", "_draws", "_allowed")
+    _saved = ("_total", "_expected", "_seed", "_draws", "_allowed")
 
     def __init__(
         self,
@@ -75,8 +76,7 @@ class Discretized(Learner):
         self._weight = self._rate.first()
         self._total = np.zeros(count)
         self._allowed = np.ones(count, dtype=bool)
-        # The sum of the expected losses, and how much more than that the draws have paid.
-        self._expected = self._luck = 0.0
+        self._expected = 0.0
         self._stability = 0.0
 
     @property
@@ -128,14 +128,14 @@ class Discretized(Learner):
         behind, excess = self._total - self._total[self._allowed].min(), values - values.min()
         weights, before = self._softmin(behind)
         delta = max(float(weights @ excess) - (self._softmin(behind + excess)[1] - before), 0.0)
-        expected = float(weights @ values)
+        loss.expected = expected = float(weights @ values)
         is_rounding = delta <= 1e-14 * np.abs(values).max()
         weight = self._rate.after(self._weight, 0.0 if is_rounding else delta, self.rounds + 1)
         if self._stability is not None:
             proved = weight >= self._weight
             self._stability = self._stability + delta + paid - expected if proved else None
         self._total, self._weight = self._total + values, weight
-        self._expected, self._luck = self._expected + expected, self._luck + paid - expected
+        self._expected = self._expected + expected
 
     def _softmin(self, total: Array) -> tuple[Array, float]:
         """The minimizer and the minimum of total·p + weight·(entropy of p, above its least)."""
@@ -162,8 +162,14 @@ class Discretized(Learner):
         total = np.where(self._allowed, self._total - start._total, np.inf)
         return self._grid.points[total.argmin()], float(total.min())
 
+    def _least_losses(self, losses: Iterable["_Tabulated"]) -> Array:
+        totals = accumulate(loss.on_grid()[self._allowed] for loss in losses)
+        return np.array([total.min() for total in totals])
+
     def _price(self, start: Self, u: Array) -> Price:
-        earlier = start._total[_row_of(self._grid.points, u)] - start._softmin(start._total)[1]
+        if (row := _row_of(self._grid.points, u)) is None:
+            raise InputError("The bound compares with grid points alone. Give one of .points.")
+        earlier = start._total[row] - start._softmin(start._total)[1]
         return Price(log(self._total.size), float(earlier))
 
 
@@ -214,6 +220,9 @@ class _Known:
 class _Tabulated(Loss):
     """A loss as it was on the grid in the round when it was given."""
 
+    expected: float
+    """What a draw in that round was expected to pay."""
+
     def __init__(self, function: Callable[[Array], Array], points: Array) -> None:
         self._function, self._points = function, points
         values = function(points)
@@ -224,6 +233,7 @@ class _Tabulated(Loss):
                 "It must be a finite number all over K."
             )
         self._table: Array | None = values
+        self.spread = float(np.ptp(values))
         self._probes = np.linspace(0, len(points) - 1, 4).astype(int)
         self._witness = values[self._probes]
 
@@ -238,15 +248,20 @@ class _Tabulated(Loss):
     def value(self, x: Array) -> float:
         if self._table is not None and (row := _row_of(self._points, x)) is not None:
             return float(self._table[row])
-        *again, value = self._function(np.vstack([self._points[self._probes], x]))
-        pairs = zip(again, self._witness, strict=True)
-        if not all(isclose(now, then, rel_tol=1e-9, abs_tol=1e-12) for now, then in pairs):
+        return float(self._again(x[None])[0])
+
+    def on_grid(self) -> Array:
+        return self._again(self._points) if self._table is None else self._table
+
+    def _again(self, points: Array) -> Array:
+        values = self._function(np.vstack([self._points[self._probes], points]))
+        if not np.allclose(values[: self._probes.size], self._witness, rtol=1e-9, atol=1e-12):
             raise InputError(
                 "A loss no longer returns what it did in its round. Bind a loop's variable when "
                 "you make the function, as in lambda x, y=y: abs(x - y), and draw no random "
                 "numbers inside it."
             )
-        return float(value)
+        return values[self._probes.size :]
 
     def gradient(self, x: Array) -> Array:
         raise InputError("A loss on a grid has no gradient.")

@@ -81,6 +81,9 @@ def test_weights_and_regret_match_a_direct_calculation():
     assert run.regret_curve[-1] == pytest.approx(run.regret)
     expected = np.sum(softmax(-0.5 * past, axis=1) * table)
     assert learner.expected_regret == pytest.approx(expected - total.min())
+    best_so_far = np.cumsum(table, axis=0).min(axis=1)
+    np.testing.assert_allclose(run.prefix_regret_curve, np.cumsum(paid) - best_so_far)
+    assert "grid" in repr(run)
     off_grid = sum(wavy(phase)(np.zeros(2) + 0.01) for phase in phases)
     assert run.regret_against([0.01, 0.01]) == pytest.approx(sum(paid) - off_grid)
 

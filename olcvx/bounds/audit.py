@@ -1,0 +1,258 @@
+"""Each learner's proof, laid beside a run."""
+
+from math import log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from olcvx.bounds import theorems
+from olcvx.bounds.constant import Constant
+from olcvx.bounds.constants import constants
+from olcvx.bounds.proof import Audit
+from olcvx.errors import DeclarationError, InputError
+from olcvx.layout import Action, Array
+from olcvx.learners.base import Learner, Price
+from olcvx.learners.discretized import Discretized
+from olcvx.learners.ftl import FTL
+from olcvx.learners.primal_dual import PrimalDual
+from olcvx.learners.rates import Given, Tuned
+from olcvx.learners.rftl import RFTL
+from olcvx.learners.weighted_majority import RandomizedWeightedMajority
+from olcvx.losses import SquaredDistance
+from olcvx.run import Run
+
+
+class _Growth(NamedTuple):
+    """How a theorem writes its stability term: at a fixed rate, a schedule, or a self-tuned one."""
+
+    fixed: str
+    scheduled: str
+    tuned: str
+
+
+_RFTL = _Growth("2ηλT", "2λ·Σ η_t", "√(λST) + δ")
+_GREEDY = _Growth("ηTG²/(2σ)", "G²/(2σ)·Σ η_t", "G√(ST/σ) + δ")
+_HOEFFDING = _Growth("ηTB²/8", "B²/8·Σ η_t", "B√(ST)/2 + δ")
+
+
+def audit(
+    run: Run,
+    *,
+    against: Action | None = None,
+    D: float | None = None,
+    lam: float | None = None,
+    sigma: float | None = None,
+    G: float | None = None,
+    norm: int | None = None,
+) -> Audit:
+    """The proof of the learner's regret bound, step by step, with this run's numbers put in.
+
+    The comparator u is the point `against` of K, or else the best action. The other options are
+    those of `constants`.
+
+    >>> import olcvx as ol
+    >>> run = ol.play(ol.RFTL(ol.box(-1, 1), ol.euclidean, eta=0.1), [1, -1] * 50)
+    >>> checked = run.audit(against=1)
+    >>> [round(step.value, 3) for step in checked.steps]
+    [5.0, 5.0, 10.0, 15.0, 25.0, 25.0]
+    """
+    if not isinstance(run, Run):
+        raise DeclarationError(f"audit takes the Run that play returns; got {type(run).__name__}.")
+    supplied = {"D": D, "lam": lam, "sigma": sigma, "G": G, "norm": norm}
+    learner, proof = run._end, _Proof(run, against)
+    if isinstance(learner, RFTL):
+        proof.audit.constants = constants(run, **supplied)  # type: ignore[arg-type]
+    elif given := [name for name, value in supplied.items() if value is not None]:
+        raise DeclarationError(f"The proof for {type(learner).__name__} does not use {given[0]}.")
+    if proof.price is None:
+        proof.audit.notes.append(
+            "No bound is proved for this run. A bound is lost to forgetting, a rate that rises "
+            "or a Parameter that changes, and some learners have none."
+        )
+    elif _plays_as(learner, FTL):
+        proof.be_the_leader()
+    elif _plays_as(learner, Discretized):
+        proof.on_a_grid()
+    elif _plays_as(learner, RFTL) or _plays_as(learner, PrimalDual):
+        proof.regularized()
+    else:
+        proof.own_bound()
+    return proof.audit
+
+
+def _plays_as(learner: Learner, kind: type[Learner]) -> bool:
+    """Whether the learner is that algorithm, and not a variant that its theorem does not cover."""
+    parts = ("next_action", "learn", "observe")
+    return all(getattr(type(learner), part) is getattr(kind, part) for part in parts)
+
+
+class _Proof:
+    """Every proof here splits the regret into Σ δ_t and a term for the comparator."""
+
+    def __init__(self, run: Run, against: Action | None) -> None:
+        self.run, self.learner, self.record = run, run._end, run._record
+        self.T, self.start = run.rounds, run._record.start
+        self.actions = np.array(self.record.actions)
+        self.u = run._best if against is None else self._comparator(against)
+        self.price = run._price if against is None else self._price_of(self.u)
+        regrets = np.diff(self.record.regret_curve(self.u), prepend=0)
+        whom = run.comparator if against is None else "the point given"
+        self.audit = Audit(f"{type(self.learner).__name__} over {self.T:,} rounds, against {whom}")
+        self.audit._rounding = 1e-6 * float(np.abs(run.losses).sum() + np.abs(regrets).sum())
+        self.audit.by_round["regret"] = regrets
+        self.audit._add("regret", "Σ f_t(x_t) − f_t(u)", regrets.sum())
+        if self.price is None:
+            return
+        self.deltas = np.diff(self.record.stability, prepend=self.start._stability or 0.0)
+        self.weights = np.array([self.start._weight, *self.record.weights])
+        # What joins the diameter term in every step: a head start, and a change of comparator.
+        self.detour, self.offset = 0.0, self.price.offset
+        if self.price.instead is not None:
+            self.u = self.price.instead
+            self.detour = regrets.sum() - self.record.regret_curve(self.u)[-1]
+            self.audit.notes.append(
+                "R has no finite value at the comparator, so from the second step on u is a point "
+                f"nearby. The diameter terms include the {self.detour:.6g} that it loses."
+            )
+        if self.start.rounds or abs(self.offset) > self.audit._rounding:
+            self.audit.notes.append(
+                f"The diameter terms include {self.offset:.6g} for what the learner had seen "
+                "before this run."
+            )
+        self.carried = self.offset + self.detour
+        self.to_u = self.weights[-1] * self.price.size + self.carried
+        if not np.isfinite(self.deltas.sum() + self.to_u):
+            self.price = None
+
+    def _comparator(self, against: Action) -> Array:
+        run = self.run
+        if run._geometry is not (self.learner.geometry or run.K._geometry):
+            raise DeclarationError("A Parameter has changed since the run, so leave out against.")
+        u = run._flat(against, "against")
+        if not run.K.contains(run.K.layout.unflatten(u)):
+            raise InputError("against lies outside K, and the theorems compare with points of K.")
+        return u
+
+    def _price_of(self, u: Array) -> Price | None:
+        return None if self.learner._stability is None else self.learner._price(self.start, u)
+
+    def _lemma(self, name: str, formula: str, terms: Array) -> None:
+        """Add the step that the theorem goes on from."""
+        self.audit._add_terms(name, formula, terms.sum(), self.to_u)
+        self.audit.stability, self.audit.diameter = float(terms.sum()), float(self.to_u)
+        self.audit.by_round["stability"] = terms
+
+    def _limit(self, limits: Array) -> None:
+        by_round = self.audit.by_round
+        by_round |= {"limit": limits, "slack": limits - by_round["stability"]}
+
+    def own_bound(self) -> None:
+        self._lemma("the run's bound", "Σ δ_t + the comparator's term", self.deltas)
+
+    def be_the_leader(self) -> None:
+        audit, losses = self.audit, list(self.record.functions)
+        self._lemma("be the leader", "Σ f_t(x_t) − f_t(x_t+1)", self.deltas)
+        if self.start.rounds or any(type(loss) is not SquaredDistance for loss in losses):
+            audit.notes.append("FTL has a bound in T only for SquaredDistance losses from round 1.")
+            return
+        # The leader is the projection of the mean, so it moves by at most ρ/t in round t.
+        targets, t = np.array([loss.vector for loss in losses]), np.arange(1, self.T + 1)
+        means = np.cumsum(targets, axis=0) / t[:, None]
+        misses = np.vstack([self.actions - targets, means[:-1] - targets[1:]])
+        reach = float(np.linalg.norm(misses, axis=1).max())
+        audit._used = [
+            Constant("ρ", reach, "exact", "the furthest y_t is from x_t or the past mean")
+        ]
+        self._limit(2 * reach**2 / t)
+        audit._add("each round's limit", "Σ 2ρ²/t", audit.by_round["limit"].sum())
+        if reach <= 1 + 1e-9:
+            audit._add("theorem", "4 + 4 ln T", theorems.guessing_numbers(self.T).bound)
+        elif reach <= 2 + 1e-9:
+            audit._add("theorem", "8 + 8 ln T", theorems.guessing_vectors(self.T).bound)
+        else:
+            audit._add("theorem", "2ρ²(1 + ln T)", 2 * reach**2 * (1 + log(self.T)))
+
+    def on_a_grid(self) -> None:
+        losses = list(self.record.functions)
+        luck = self.run.losses - [loss.expected for loss in losses]
+        self.deltas, self.carried = self.deltas - luck, self.carried + luck.sum()
+        self.to_u += luck.sum()
+        self.audit.notes.append(
+            f"The expected regret is {self.audit.regret - luck.sum():.6g}. The diameter terms "
+            f"include the luck of the draws, {luck.sum():+.6g}."
+        )
+        self._lemma("the run's bound", "Σ δ_t + ln N/η", self.deltas)
+        self._by_hoeffding(max(loss.spread for loss in losses), self.learner._total.size)
+
+    def _by_hoeffding(self, spread: float, count: int) -> None:
+        B = Constant("B", spread, "exact", "the widest range of one round's losses")
+        self.audit._used = [B, Constant("N", count, "exact", "the number of actions")]
+        self._theorem(spread**2 / 8, _HOEFFDING, log(count), "ln N")
+
+    def regularized(self) -> None:
+        audit, learner, found = self.audit, self.learner, self.audit.constants
+        assert found is not None and found._gradients is not None
+        gradients = found._gradients
+        audit._rounding += 1e-6 * float(np.abs(gradients * self.actions).sum())
+        linear = audit.by_round["linear"] = np.sum(gradients * (self.actions - self.u), axis=1)
+        audit.by_round["delta"] = self.deltas
+        audit._add("convexity", "Σ g_t·(x_t − u)", linear.sum() + self.detour)
+        is_greedy = isinstance(learner, PrimalDual) and not learner.lazy
+        size = "B(u‖x_1)" if is_greedy else "(R(u) − min R)"
+        self._lemma("the run's bound", f"Σ δ_t + {size}/η", self.deltas)
+        if not isinstance(learner._rate, Given | Tuned):
+            audit.notes.append("On an unbounded K the run's own bound is the theorem.")
+        elif isinstance(learner, RandomizedWeightedMajority):
+            self._by_hoeffding(float(np.ptp(gradients, axis=1).max()), gradients.shape[1])
+        elif is_greedy:
+            audit._used = [found.D, found.sigma, found.G]
+            sigma = found.sigma.value
+            self._theorem(sigma and float(found.G) ** 2 / (2 * sigma), _GREEDY, *self._D(), size)
+        elif isinstance(learner._rate, Tuned):
+            audit._used = [found.D, found.lam]
+            self._theorem(found.lam.value and found.lam.value / 2, _RFTL, *self._D(), size)
+        else:
+            if not np.ptp(self.weights):
+                following = np.vstack([self.actions[1:], learner._current_leader().point])
+                moves = np.sum(gradients * (self.actions - following), axis=1)
+                self._lemma("stability lemma", f"Σ g_t·(x_t − x_t+1) + {size}/η", moves)
+            audit._used = [found.D, found.lam]
+            self._theorem(found.lam.value and 2 * found.lam.value, _RFTL, *self._D(), size)
+
+    def _D(self) -> tuple[float | None, str]:
+        assert self.audit.constants is not None
+        return self.audit.constants.D.value, "D"
+
+    def _theorem(
+        self, factor: float | None, written: _Growth, D: float | None, D_symbol: str, size: str = ""
+    ) -> None:
+        """The last steps, given that a round's stability term is at most `factor` times its η."""
+        audit, rate, last = self.audit, self.learner._rate, self.weights[-1]
+        total = None
+        if isinstance(rate, Tuned):
+            # Δ_t² − Δ_t−1² ≤ (2·factor + δ_t·(Δ_t − Δ_t−1))/S, and Σ δ_t is S times Δ's rise.
+            largest = max(float(self.deltas.max()), 0.0)
+            audit._used += [
+                Constant("S", rate.scale, "exact", "the scale of the self-tuned rate"),
+                Constant("δ", largest, "exact", "the largest δ_t"),
+            ]
+            if factor is not None:
+                total = sqrt(2 * factor * rate.scale * self.T) + largest
+                last = self.weights[0] + total / rate.scale
+            growth = written.tuned
+            whole = f"({growth})(1 + {D_symbol}/S)"
+        else:
+            if factor is not None:
+                self._limit(factor / self.weights[:-1])
+                total = audit.by_round["limit"].sum()
+            growth = written.scheduled if np.ptp(self.weights) else written.fixed
+            whole = f"{growth} + {D_symbol}/η"
+        if size:
+            audit._add_terms("each round's limit", f"{growth} + {size}/η", total, self.to_u)
+        is_known = D is not None and (total is not None or not isinstance(rate, Tuned))
+        audit._add_terms("theorem", whole, total, last * D + self.carried if is_known else None)
+        if np.ptp(self.weights):
+            ending = 1 / self.weights[-1]
+            audit.notes.append(
+                f"The rate changes from round to round. η is the last, {ending:.6g}."
+            )

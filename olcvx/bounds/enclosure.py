@@ -1,0 +1,155 @@
+"""Simple shapes that are proved to hold K, from which the constants are bounded."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from olcvx import calculus, extent, span, trees
+from olcvx.geometry import Geometry
+from olcvx.layout import Array
+from olcvx.solvers.reader import read_terms
+from olcvx.solvers.terms import Spectral, Terms
+
+# The largest action for which matrices are factored, or each open bound is found by a solve.
+DENSE_LIMIT = 2_000
+# Up to this size, bounds that the declaration states are tightened by solves too.
+_TIGHTENED = 60
+
+
+class Quadric(NamedTuple):
+    """The points with ½ xᵀ·hessian·x + linear·x + constant ≤ 0."""
+
+    hessian: sp.csr_array
+    linear: Array
+    constant: float
+
+
+class Enclosure:
+    """What is known of one K and R at the Parameters' present values, each part on demand."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self.geometry = geometry
+        self.model = geometry._model
+        self.size = self.model.size
+        self.R = self.model.R
+        self.diagonal = self.R.diagonal[: self.size]
+
+    def R_at(self, point: Array) -> float:
+        """R at any point, and infinity outside its domain."""
+        z, (lower, upper) = self.model.padded(point, self.model.declared), self.R.domain
+        if (z < lower - 1e-9).any() or (z > upper + 1e-9).any():
+            return np.inf
+        with np.errstate(all="ignore"):
+            return self.model.R_value(z)
+
+    @cached_property
+    def quadratic(self) -> sp.csr_array:
+        """The Hessian of R's quadratic part."""
+        return self.R.hessian()[: self.size, : self.size]
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        return extent.is_bounded(self.geometry)
+
+    @cached_property
+    def hull(self) -> span.Hull:
+        return span.hull_of(self.geometry)
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        lower, upper = span.declared_box(self.geometry)
+        if self.size <= DENSE_LIMIT and not span.is_box(self.geometry):
+            for entry in np.flatnonzero(np.isinf(upper - lower) | (self.size <= _TIGHTENED)):
+                low, high = span.reach(self.geometry, entry)
+                lower[entry], upper[entry] = max(lower[entry], low), min(upper[entry], high)
+        return lower, np.maximum(lower, upper)
+
+    def highest(self, cost: Array) -> tuple[float, Array]:
+        """An upper bound on cost·x over a bounded K, and a point that comes close."""
+        step = self.geometry._lowest(-cost)
+        return float(cost @ step.point) + step.gap, step.point
+
+    def quadrics(self) -> Iterator[Quadric]:
+        """One for each constraint of K that limits a norm or a quadratic of x."""
+        layout = self.geometry.K.layout
+        first, *others = layout.variables
+        if first.attributes["PSD"] and first.ndim == 2 and not others:
+            # The Frobenius norm of such a matrix is at most its trace.
+            trace = span.support(self.geometry, np.eye(first.shape[0]).ravel())
+            yield Quadric(
+                2 * sp.eye_array(self.size, format="csr"), np.zeros(self.size), -(trace**2)
+            )
+        own = {id(variable) for variable in layout.variables}
+        for rule in self.geometry.K.constraints:
+            is_curved = type(rule) is cp.constraints.Inequality and not rule.expr.is_affine()
+            if is_curved and rule.size == 1 and own.issuperset(map(id, rule.variables())):
+                (frozen,) = trees.freeze([rule])
+                terms = read_terms(layout, _as_quadratic(*frozen.args))
+                if terms.is_quadratic:
+                    yield Quadric(terms.hessian(), terms.linear, terms.constant)
+
+    def trace_range(self, term: Spectral) -> tuple[float, float] | None:
+        """Bounds on the trace of a spectral term's matrix, if that is symmetric all over K."""
+        twist = np.random.default_rng(0).normal(size=term.columns.shape)
+        probe, trace = np.zeros((2, self.size))
+        probe[term.columns], trace[term.columns.diagonal()] = twist - twist.T, 1
+        if np.abs(self.hull.along(probe)).max() > 1e-9 or abs(probe @ self.inside) > 1e-6:
+            return None
+        least, most = -span.support(self.geometry, -trace), span.support(self.geometry, trace)
+        return (max(least, 0.0), most) if 0 < most < np.inf else None
+
+    @cached_property
+    def inside(self) -> Array:
+        """A point of K, which is not on its edge unless K is unbounded."""
+        costs = np.random.default_rng(0).normal(size=(4, self.size)) if self.is_bounded else []
+        ends = [self.highest(sign * cost)[1] for cost in costs for sign in (1, -1)]
+        return np.mean([self.geometry.centre.point, *ends], axis=0)
+
+    @cached_property
+    def vertices(self) -> Geometry | None:
+        """The set whose vertices x mixes, where R is the negative entropy of that mix."""
+        offer = getattr(self.geometry.K, "_vertex_entropy", None)
+        if self.R.is_explicit or offer is None or (offered := offer()) is None:
+            return None
+        entropy, K = offered
+        for point in np.random.default_rng(0).uniform(0.1, 1, (3, self.size)):
+            value = calculus.evaluate(entropy, K.layout.values(point))
+            if not np.isclose(self.R_at(point), value, rtol=1e-12, atol=0):
+                return None
+        return K._geometry
+
+
+def separable(R: Terms, z: Array) -> Array:
+    """What each entry adds to R through its curves and kinks."""
+    values = np.zeros(z.size)
+    with np.errstate(all="ignore"):
+        for curve in (*R.curves, *R.kinks):
+            d = np.abs(curve.distance(z))
+            if curve.kind == "entropy":
+                unit = d * np.log(np.where(d > 0, d, 1))
+            elif curve.kind == "log":
+                unit = -np.log(d)
+            else:
+                unit = d**curve.power * (-1 if 0 < curve.power < 1 else 1)
+            values[curve.columns] += curve.weight * unit
+    return values
+
+
+def chord(ends: tuple[Array, Array], heights: tuple[Array, Array]) -> tuple[Array, Array]:
+    """In each entry, the slope and the intercept of the line through two points."""
+    (lower, upper), (first, last) = ends, heights
+    slope = np.divide(last - first, upper - lower, out=np.zeros(lower.size), where=upper > lower)
+    return slope, first - slope * lower
+
+
+def _as_quadratic(side: cp.Expression, limit: cp.Expression) -> cp.Expression:
+    """An expression that is at most 0 where side ≤ limit, and quadratic if `side` is a norm."""
+    if isinstance(side, cp.Pnorm | cp.norm1 | cp.norm_inf) and limit.is_constant():
+        inner = side.args[0]
+        p = float(side.p) if isinstance(side, cp.Pnorm) else 1 if type(side) is cp.norm1 else np.inf
+        return cp.sum_squares(inner) - cp.sum(limit) ** 2 * inner.size ** max(0, 1 - 2 / p)
+    return cp.sum(side - limit)

@@ -1,0 +1,117 @@
+"""Each theorem's bound on the regret after T rounds, and its learning rate for that horizon."""
+
+from math import ceil, inf, log, sqrt
+from typing import NamedTuple
+
+from olcvx.bounds.constant import Constant
+from olcvx.checks import positive_number, whole_number
+
+Number = float | Constant
+
+
+class Guarantee(NamedTuple):
+    """Regret is at most `bound` at the learning rate `eta`, which is None if there is no rate."""
+
+    bound: float
+    eta: float | None
+
+
+def guessing_numbers(T: int) -> Guarantee:
+    """4 + 4 ln T, for FTL on [0, 1] with losses (x − y)² and each y in [0, 1].
+
+    >>> guessing_numbers(1).bound
+    4.0
+    """
+    return Guarantee(4 + 4 * log(_horizon(T)), None)
+
+
+def guessing_vectors(T: int) -> Guarantee:
+    """8 + 8 ln T, for FTL on the unit ball or all of space with losses ‖x − y‖² and ‖y‖ ≤ 1.
+
+    >>> guessing_vectors(1).bound
+    8.0
+    """
+    return Guarantee(8 + 8 * log(_horizon(T)), None)
+
+
+def weighted_majority(
+    T: int, *, n: int, loss_range: float = 1.0, eta: float | None = None
+) -> Guarantee:
+    """ln n / η + ηTB²/8, where each round's n losses lie within B = `loss_range` of each other.
+
+    It bounds the expected regret. The best η is √(8 ln n / T) / B, which gives B√(T ln n / 2).
+
+    >>> [round(part, 3) for part in weighted_majority(1000, n=10)]
+    [33.931, 0.136]
+    """
+    spread = _constant(loss_range, "loss_range")
+    return _balanced(log(whole_number(n, "n")), _horizon(T) * spread**2 / 8, eta)
+
+
+def grid(
+    T: int,
+    *,
+    d: int,
+    G: Number,
+    epsilon: float,
+    loss_range: float = 1.0,
+    eta: float | None = None,
+    whole_cube: bool = False,
+) -> Guarantee:
+    """Weighted majority on the centres of ⌈G/ε⌉^d cells of [0, 1]^d, that is, at spacing ε/G.
+
+    G bounds the losses' partial derivatives. The bound is against the best grid point, and at the
+    best η is below B√(T d ln⌈G/ε⌉). Against the `whole_cube` it is greater by Tdε/2.
+
+    >>> round(grid(1000, d=2, G=1, epsilon=0.1).bound, 1)
+    48.0
+    >>> round(grid(1000, d=2, G=1, epsilon=0.1, whole_cube=True).bound, 1)
+    148.0
+    """
+    T, d, epsilon = _horizon(T), whole_number(d, "d"), positive_number(epsilon, "epsilon")
+    cells = max(1, ceil(_constant(G, "G") / epsilon * (1 - 1e-12)))
+    spread = _constant(loss_range, "loss_range")
+    bound, eta = _balanced(d * log(cells), T * spread**2 / 8, eta)
+    return Guarantee(bound + (T * d * epsilon / 2 if whole_cube else 0), eta)
+
+
+def rftl(T: int, *, D: Number, lam: Number, eta: float | None = None) -> Guarantee:
+    """2ηλT + D/η, for RFTL and the lazy primal-dual algorithm.
+
+    The best η is √(D / (2λT)), which gives 2√(2λDT). `constants` finds D and λ.
+
+    >>> rftl(100, D=0.5, lam=1)
+    Guarantee(bound=20.0, eta=0.05)
+    """
+    return _balanced(_constant(D, "D"), 2 * _constant(lam, "lam") * _horizon(T), eta)
+
+
+def primal_dual(
+    T: int, *, D: Number, G: Number, sigma: Number, eta: float | None = None
+) -> Guarantee:
+    """D/η + ηTG²/(2σ), for the greedy primal-dual algorithm.
+
+    D is max R − min R, as for RFTL. Textbooks call it D², and take σ = 2 to get DG√T.
+
+    >>> primal_dual(10_000, D=1, G=1, sigma=2)
+    Guarantee(bound=100.0, eta=0.02)
+    """
+    sigma = positive_number(float(sigma) if isinstance(sigma, Constant) else sigma, "sigma")
+    return _balanced(_constant(D, "D"), _horizon(T) * _constant(G, "G") ** 2 / (2 * sigma), eta)
+
+
+def _balanced(size: float, rate: float, eta: float | None) -> Guarantee:
+    """size/η + rate·η at the given η, or at the best. If either is 0, that is only a limit."""
+    if eta is None:
+        return Guarantee(2 * sqrt(size * rate), sqrt(size / rate) if rate else inf)
+    eta = positive_number(eta, "eta")
+    return Guarantee(size / eta + rate * eta, eta)
+
+
+def _horizon(T: int) -> int:
+    return whole_number(T, "The horizon T")
+
+
+def _constant(value: Number, name: str) -> float:
+    number = float(value) if isinstance(value, Constant) else value
+    return positive_number(number, name, or_zero=True)
