@@ -27,9 +27,12 @@ from olcvx.learners.switching import Switching
 from olcvx.learners.weighted_majority import RandomizedWeightedMajority
 from olcvx.losses import Logistic, LogWealth, Loss, Squared, SquaredDistance
 from olcvx.plots import plot_path, plot_projection, plot_regret, plot_set, plot_weights
+from olcvx.plots.maps import plot_map
 from olcvx.protocol import play
 from olcvx.regularizers import entropy, euclidean, log_barrier, tsallis
 from olcvx.routing import PathPolytope, Route, Router
+from olcvx.routing.files import read_costs, read_network, read_trips
+from olcvx.routing.traffic import simulate_traffic
 from olcvx.run import Run
 from olcvx.sampling import sample_permutation, sample_subset
 from olcvx.sets import ActionSet, ball, box, polytope, simplex
@@ -78,15 +81,20 @@ __all__ = [
     "log_barrier",
     "minimize_stochastic",
     "play",
+    "plot_map",
     "plot_path",
     "plot_projection",
     "plot_regret",
     "plot_set",
     "plot_weights",
     "polytope",
+    "read_costs",
+    "read_network",
+    "read_trips",
     "sample_permutation",
     "sample_subset",
     "simplex",
+    "simulate_traffic",
     "tsallis",
     "zero_sum",
 ]
