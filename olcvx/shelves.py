@@ -10,7 +10,7 @@ import numpy as np
 
 from olcvx.errors import InputError
 from olcvx.layout import Array
-from olcvx.losses import Linear, Loss
+from olcvx.losses import Linear, Loss, SparseLinear
 
 # Linear losses beyond this many bytes wait in a temporary file, which goes when the run does.
 MEMORY_FOR_LOSSES = 128 * 2**20
@@ -90,7 +90,7 @@ class Losses(Shelf):
         self._lock = threading.Lock()
 
     def _packed(self, item: Loss) -> Loss | _OnDisk:
-        if type(item) is not Linear or item.cost.size < _LONG:
+        if not isinstance(item, Linear) or isinstance(item, SparseLinear) or item.cost.size < _LONG:
             return item
         self._bytes += item.cost.nbytes
         if self._bytes <= MEMORY_FOR_LOSSES:

@@ -152,7 +152,7 @@ class Learner(storage.Stateful, ABC):
 
     def _end_round(self, given: Any) -> tuple[Array, Loss]:
         """Play out `update`, and return the action charged and the loss as it was read."""
-        before = self.__dict__.copy()
+        before = self._checkpoint()
         try:
             loss = self.read_loss(given)
             action = self._action() if self._played is None else self._played
@@ -165,11 +165,22 @@ class Learner(storage.Stateful, ABC):
             self._played = None
             self.rounds += 1
         except BaseException as error:
-            self.__dict__ = before
+            for learner, attributes in before:
+                learner.__dict__ = attributes
             if isinstance(error, OlcvxError):
                 raise self._in_round(error) from error.__cause__
             raise
         return action, loss
+
+    def _checkpoint(self) -> list[tuple["Learner", dict[str, Any]]]:
+        """The attributes of this learner and of those that it passes losses on to."""
+        attributes = self.__dict__.copy()
+        checkpoint: list[tuple[Learner, dict[str, Any]]] = [(self, attributes)]
+        if "_inner" in attributes or not storage.is_ours(self):
+            for value in attributes.values():
+                for member in _learners_in(value):
+                    checkpoint += member._checkpoint()
+        return checkpoint
 
     def _follow_parameters(self) -> None:
         if self.geometry is not None and (version := self.geometry.version) != self._version:
@@ -221,9 +232,17 @@ def _paid(loss: Loss, action: Array) -> float:
     return value
 
 
+def _learners_in(value: Any) -> list[Learner]:
+    """The learner that an attribute holds, or its list of them."""
+    members = value if type(value) in (list, tuple) else [value]
+    if not members or Learner not in type(members[0]).__mro__:  # quicker than isinstance on an ABC
+        return []
+    return [member for member in members if isinstance(member, Learner)]
+
+
 def _detached(value: Any) -> Any:
     if isinstance(value, Learner):
         return value._snapshot()
-    if type(value) in (list, tuple):
+    if _learners_in(value):
         return type(value)(map(_detached, value))
-    return copy.copy(value) if isinstance(value, np.ndarray | dict | set | deque) else value
+    return copy.copy(value) if isinstance(value, np.ndarray | list | dict | set | deque) else value

@@ -35,8 +35,8 @@ class Fingerprint:
         sets = [part for part in self.parts.values() if isinstance(part, ActionSet)]
         terms = [part for part in self.parts.values() if isinstance(part, cp.Expression)]
         variables = trees.variables_in([*(v for K in sets for v in K._variables), *terms])
-        self.parameters = trees.parameters_in([*(p for K in sets for p in K._parameters), *terms])
-        held = {p.id: _probe(p.shape, -1 - i, 1) for i, p in enumerate(self.parameters)}
+        parameters = trees.parameters_in([*(p for K in sets for p in K._parameters), *terms])
+        held = {p.id: _probe(p.shape, -1 - i, 1) for i, p in enumerate(parameters)}
         self._probes = [
             held | {v.id: _probe(v.shape, i, kind) for i, v in enumerate(variables)}
             for kind in range(len(_RANGES))

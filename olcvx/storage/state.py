@@ -4,7 +4,7 @@ import copy
 import io
 import logging
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from enum import Enum
 from pathlib import PurePath
 from types import ModuleType
@@ -19,12 +19,12 @@ from olcvx.errors import DeclarationError, InputError
 from olcvx.geometry import Geometry
 from olcvx.hindsight import Hindsight, Leader
 from olcvx.labels import Labels
-from olcvx.layout import Layout
+from olcvx.layout import Array, Layout
 from olcvx.loss_sum import LossSum
-from olcvx.losses import Linear, Logistic, LogWealth, Loss, Squared, SquaredDistance
+from olcvx.losses import ExpressionLoss, Loss
 from olcvx.sets import ActionSet
 from olcvx.solvers.base import Step
-from olcvx.storage import file
+from olcvx.storage import file, formulas
 from olcvx.storage.fingerprint import Fingerprint
 from olcvx.storage.values import (
     _STORABLE,
@@ -36,23 +36,13 @@ from olcvx.storage.values import (
     storable,
 )
 
-for _class in (
-    Step,
-    Leader,
-    Labels,
-    LossSum,
-    Linear,
-    Logistic,
-    LogWealth,
-    Squared,
-    SquaredDistance,
-):
+for _class in (Step, Leader, Labels, LossSum):
     storable(_class)
 
 # What the user's code makes again in each process, and the file leaves out.
 _DECLARED = (
     *(ActionSet, Geometry, Hindsight, Layout, cp.Expression, cp.Constraint, cp.Problem),
-    *(ModuleType, Enum, PurePath, logging.Logger, io.IOBase),
+    *(ModuleType, Enum, PurePath, logging.Logger, io.IOBase, nx.Graph),
 )
 _EVERY_LEARNER = ("rounds", "_played", "_stability", "_weight", "_labels")
 _NOT_STATE = ("K", "geometry", "_version", "_charged")
@@ -83,21 +73,21 @@ class Stateful:
 def save(learner: Stateful, path: file.PathLike, notes: Any) -> None:
     try:
         content = {
-            "learner": _StateWriter().encode(learner, type(learner).__name__),
+            "learner": _StateWriter(learner.K).encode(learner, type(learner).__name__),
             "notes": Writer().encode(notes, "notes"),
         }
     except (Unstorable, RecursionError) as error:
         cause = error if isinstance(error, Unstorable) else "a value contains itself"
         raise InputError(
             f"Cannot save to {path}: {cause}. A state file holds numbers, text, arrays and "
-            "containers of them. Convert the value, or use pickle."
+            "containers of them, and losses made of common atoms. Convert it, or use pickle."
         ) from None
     file.write(path, content)
 
 
 def load(learner: Stateful, path: file.PathLike) -> Any:
     content = file.read(path)
-    reader = _StateReader(learner)
+    reader = _StateReader()
     try:
         reader.decode(content["learner"], learner, type(learner).__name__)
         notes = Reader().decode(content["notes"], None, "notes")
@@ -116,122 +106,159 @@ def load(learner: Stateful, path: file.PathLike) -> Any:
     return notes
 
 
-def _stored_names(owner: Any, attributes: Iterable[str]) -> dict[str, str]:
-    """Each attribute by its name in the file. Those of olcvx's own classes drop the underscore."""
-    return {name.lstrip("_") if is_ours(owner) else name: name for name in attributes}
-
-
 def is_ours(owner: Any) -> bool:
+    """Whether an object's class is one of olcvx's own."""
     return type(owner).__module__.startswith("olcvx.")
 
 
-def _learned(learner: Stateful) -> dict[str, str]:
-    listed = [*_EVERY_LEARNER, *(learner._saved or ())]
-    is_complete = is_ours(learner) or "_saved" in vars(type(learner))
-    if learner._saved is None or not is_complete:
-        listed += [name for name in vars(learner) if name not in _NOT_STATE]
-    return _stored_names(learner, listed)
+def _public(attributes: Iterable[str]) -> dict[str, str]:
+    """Each attribute by its name in the file, which has no leading underscore."""
+    return {name.lstrip("_"): name for name in attributes}
 
 
-def _has_moved(learner: Stateful) -> bool:
-    return learner.geometry is not None and learner.geometry.version != learner._version
+def _fields_of(learner: Stateful) -> dict[str, str]:
+    return _public([*_EVERY_LEARNER, *(learner._saved or ())])
+
+
+def _own_attributes(learner: Stateful) -> dict[str, Any]:
+    """Those that a user's class may have learned in, though no `_saved` lists them."""
+    if is_ours(learner) or "_saved" in vars(type(learner)):
+        return {}
+    listed = {*_NOT_STATE, *_fields_of(learner).values()}
+    # Helper objects of a library learner that it derives from are rebuilt by that learner.
+    return {
+        name: value
+        for name, value in vars(learner).items()
+        if name not in listed and not (name.startswith("_") and _is_helper(value))
+    }
+
+
+def _is_helper(value: Any) -> bool:
+    is_state = isinstance(value, Stateful | Loss) or type(value) in _STORABLE.values()
+    return is_ours(value) and not is_state
+
+
+def _parameter_values(learner: Stateful) -> list[Array]:
+    if learner.geometry is None:
+        return []
+    return [trees.value_of(p) for p in learner.geometry._declaration.parameters]
 
 
 class _StateWriter(Writer):
+    def __init__(self, K: ActionSet) -> None:
+        super().__init__()
+        self.K = K
+
     def _other(self, value: Any, place: str) -> dict[str, Any]:
         name = type(value).__name__
         if isinstance(value, Stateful):
             return self._learner(value, place)
-        if _STORABLE.get(name) is not type(value):
-            if isinstance(value, Loss):
-                raise Unstorable(f"{place} is a loss of the kind {name}, which is code")
-            if isinstance(value, (*_DECLARED, nx.Graph)) or callable(value):
-                return {"type": "declared"}
-        elif hasattr(value, "to_data"):
-            return {"type": "object", "class": name, "fields": self.fields(value.to_data(), place)}
-        if isinstance(value, tuple) and hasattr(value, "_fields"):
-            attributes = value._asdict()  # type: ignore[attr-defined]
+        if isinstance(value, Loss):
+            return {"type": "formula", "steps": self.encode(self._formula(value), place)}
+        if _STORABLE.get(name) is type(value) and hasattr(value, "to_data"):
+            fields = value.to_data()
+        elif isinstance(value, _DECLARED) or callable(value):
+            return {"type": "declared"}
+        elif isinstance(value, tuple) and hasattr(value, "_asdict"):
+            fields = value._asdict()
         elif hasattr(value, "__dict__") and not hasattr(value, "__array__"):
-            attributes = vars(value)
+            fields = vars(value)
         else:
             return super()._other(value, place)
-        values = {key: attributes[n] for key, n in _stored_names(value, attributes).items()}
-        hidden = [n for n in attributes if n.startswith("_") and is_ours(value)]
-        node = {"type": "object", "class": name, "fields": self.fields(values, place)}
-        return node | {"private": hidden} if hidden else node
+        return {"type": "object", "class": name, "fields": self.fields(fields, place)}
+
+    def _formula(self, loss: Loss) -> list[list[Any]]:
+        layout = self.K.layout
+        expression = loss.expression(layout.vector())
+        try:
+            steps = formulas.to_steps(expression, layout)
+            if not formulas.from_steps(steps, layout).is_convex():
+                raise formulas.UnknownAtom("a sign that a file would lose")
+        except formulas.UnknownAtom as atom:
+            raise Unstorable(
+                f"the learner keeps the loss {trees.describe(expression, 96)}, which uses {atom}"
+            ) from None
+        return steps
 
     def _learner(self, learner: Stateful, place: str) -> dict[str, Any]:
-        fingerprint = Fingerprint(learner._declared())
-        values = {key: getattr(learner, name) for key, name in _learned(learner).items()}
-        return {
+        fields = {key: getattr(learner, name) for key, name in _fields_of(learner).items()}
+        geometry, outer, self.K = learner.geometry, self.K, learner.K
+        node = {
             "type": "learner",
             "class": type(learner).__name__,
-            "declaration": fingerprint.data,
-            "parameters": self.encode([trees.value_of(p) for p in fingerprint.parameters], place),
-            "moved": _has_moved(learner),
-            "fields": self.fields(values, place),
+            "declaration": Fingerprint(learner._declared()).data,
+            "parameters": self.encode(_parameter_values(learner), place),
+            "moved": geometry is not None and geometry.version != learner._version,
+            "fields": self.fields(fields, place),
+            "attributes": self.fields(_own_attributes(learner), place),
         }
+        self.K = outer
+        return node
 
 
 class _StateReader(Reader):
-    def __init__(self, root: Stateful) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.root = root
         self.changes: list[tuple[Stateful, dict[str, Any]]] = []
+        self._owners: list[Stateful] = []
 
     def _other(self, node: dict[str, Any], mould: Any, place: str) -> Any:
-        if node["type"] == "declared":
+        kind = node["type"]
+        if kind == "declared":
             return mould
-        if node["type"] not in ("learner", "object"):
+        if kind == "formula":
+            layout = self._owners[-1].K.layout
+            steps = self.decode(node["steps"], None, place)
+            return ExpressionLoss(formulas.from_steps(steps, layout), layout)
+        if kind not in ("learner", "object"):
             return super()._other(node, mould, place)
-        saved, found = node["class"], type(mould).__name__
-        known = _STORABLE.get(saved) if node["type"] == "object" else None
-        if saved != found and known is None:
-            what = "the learner" if mould is self.root else place
-            raise Mismatch(f"{what} is {_a(mould)} here, and was a {saved}")
-        if node["type"] == "learner":
-            return self._learner(node, mould, place)
-        private = {name.lstrip("_"): name for name in node.get("private", ())}
-        values = self._attributes(node, private, mould, place)
-        kind: Any = type(mould) if saved == found else known
-        if kind is known and hasattr(kind, "from_data"):
-            return kind.from_data(values, self.root.K)
+        saved = node["class"]
+        fits = type(mould).__name__ == saved and isinstance(mould, Stateful) == (kind == "learner")
+        if kind == "object" and (fits or saved in _STORABLE):
+            return self._object(node, type(mould) if fits else _STORABLE[saved], mould, place)
+        if not fits:
+            found = "not set" if mould is None or mould is ABSENT else type(mould).__name__
+            what = place if self._owners else "the learner"
+            raise Mismatch(f"{what} is {found} here, and was {saved}")
+        return self._learner(node, mould, place)
+
+    def _object(self, node: dict[str, Any], kind: Any, mould: Any, place: str) -> Any:
+        values = self._attributes(node["fields"], {}, mould, place)
+        if kind in _STORABLE.values() and hasattr(kind, "from_data"):
+            return kind.from_data(values, self._owners[-1].K)
         if issubclass(kind, tuple):
-            return kind._make(values[name] for name in kind._fields)
-        rebuilt = copy.copy(mould) if saved == found else object.__new__(kind)
-        rebuilt.__dict__.update(values)
+            return kind(**values)
+        rebuilt = copy.copy(mould) if type(mould) is kind else object.__new__(kind)
+        vars(rebuilt).update(values)
         return rebuilt
 
     def _attributes(
-        self, node: dict[str, Any], names: dict[str, str], mould: Any, place: str
+        self, fields: dict[str, Any], names: dict[str, str], mould: Any, place: str
     ) -> dict[str, Any]:
         values = {}
-        for key, item in node["fields"].items():
+        for key, item in fields.items():
             name = names.get(key, key)
             values[name] = self.decode(item, getattr(mould, name, ABSENT), f"{place}.{key}")
         return {name: value for name, value in values.items() if value is not ABSENT}
 
     def _learner(self, node: dict[str, Any], learner: Stateful, place: str) -> Stateful:
         self._remember(node, learner)
-        fingerprint = Fingerprint(learner._declared())
-        # The rate of an inner learner is its owner's to set, as the doubling trick does.
-        inner = learner is not self.root
-        if difference := fingerprint.difference(node["declaration"], ["eta"] if inner else []):
-            raise Mismatch(f"in {place}, {difference}" if inner else difference)
-        then = self.decode(node["parameters"], None, place)
-        attributes = self._attributes(node, _learned(learner), learner, place)
+        # A user's learner may give those inside it new rates, as the doubling trick does.
+        ignored = [] if all(map(is_ours, self._owners)) else ["eta"]
+        if found := Fingerprint(learner._declared()).difference(node["declaration"], ignored):
+            raise Mismatch(f"in {place}, {found}" if self._owners else found)
+        names = _fields_of(learner)
+        if unknown := sorted(node["fields"].keys() - names.keys()):
+            raise Mismatch(f"it holds the field {unknown[0]!r}, which {place} does not have")
+        self._owners.append(learner)
+        then, now = self.decode(node["parameters"], None, place), _parameter_values(learner)
+        attributes = self._attributes(node["fields"], names, learner, place)
+        attributes |= self._attributes(node["attributes"], {}, learner, place)
         if learner.geometry is not None:
-            now = [trees.value_of(parameter) for parameter in fingerprint.parameters]
-            moved = node["moved"] or not _same_arrays(then, now)
+            stands = len(then) == len(now) and all(map(np.array_equal, then, now))
             # A version that no geometry has makes the learner follow the Parameters.
-            attributes["_version"] = -1 if moved else learner.geometry.version
-        self.changes.append((learner, attributes))
+            attributes["_version"] = (
+                learner.geometry.version if stands and not node["moved"] else -1
+            )
+        self.changes.append((self._owners.pop(), attributes))
         return learner
-
-
-def _same_arrays(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    return len(first) == len(second) and all(map(np.array_equal, first, second))
-
-
-def _a(mould: Any) -> str:
-    return "not set" if mould is None or mould is ABSENT else f"a {type(mould).__name__}"

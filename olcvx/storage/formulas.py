@@ -1,0 +1,132 @@
+"""A loss's CVXPY expression as plain data, for a learner that has to keep its losses.
+
+A formula is a list of steps [operation, the earlier steps it takes, its options]. Operations come
+from the table below and are rebuilt through CVXPY's public functions, so that the names in a file
+are olcvx's own, and outlast CVXPY's classes.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import add, matmul, neg, truediv
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.broadcast_to import broadcast_to
+from cvxpy.atoms.affine.hstack import Hstack
+from cvxpy.atoms.affine.index import index, special_index
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.sum import Sum
+from cvxpy.atoms.affine.trace import Trace
+from cvxpy.atoms.affine.transpose import transpose
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.vstack import Vstack
+from cvxpy.atoms.quad_form import QuadForm
+
+from olcvx import calculus, trees
+from olcvx.layout import Layout
+
+
+class _Operation(NamedTuple):
+    kind: Any
+    build: Callable[..., cp.Expression]
+    options: Callable[[Any], dict[str, Any]] = lambda node: {}
+
+
+def _along(node: Any) -> dict[str, Any]:
+    return {"axis": node.axis, "keepdims": node.keepdims}
+
+
+def _places(node: Any) -> dict[str, Any]:
+    (source,) = node.args
+    numbers = np.arange(source.size).reshape(source.shape)
+    return {"places": np.reshape(node.numeric([numbers]), node.shape).astype(np.int64)}
+
+
+def _pick(source: cp.Expression, places: Any) -> cp.Expression:
+    return cp.reshape(cp.vec(source, order="C")[places.ravel()], places.shape, order="C")
+
+
+def _quad_form(x: cp.Expression, P: cp.Expression, convex: bool) -> cp.Expression:
+    return cp.quad_form(x, P, assume_PSD=True) if convex else -cp.quad_form(x, -P, assume_PSD=True)
+
+
+# A subclass comes before its base.
+_OPERATIONS = {
+    "add": _Operation(AddExpression, lambda *terms: reduce(add, terms)),
+    "negate": _Operation(NegExpression, neg),
+    "multiply": _Operation(cp.multiply, cp.multiply),
+    "matmul": _Operation(MulExpression, matmul),
+    "divide": _Operation(DivExpression, truediv),
+    "pick": _Operation(
+        (index, special_index, cp.reshape, transpose, Promote, broadcast_to), _pick, _places
+    ),
+    "hstack": _Operation(Hstack, lambda *parts: cp.hstack(parts)),
+    "vstack": _Operation(Vstack, lambda *parts: cp.vstack(parts)),
+    "trace": _Operation(Trace, cp.trace),
+    "sum": _Operation(Sum, cp.sum, _along),
+    "power": _Operation(cp.Power, cp.power, lambda node: {"p": float(node.p.value)}),
+    "huber": _Operation(cp.huber, cp.huber, lambda node: {"M": float(node.M.value)}),
+    "pnorm": _Operation(cp.Pnorm, cp.pnorm, lambda node: {"p": float(node.p), **_along(node)}),
+    "quad_form": _Operation(QuadForm, _quad_form, lambda node: {"convex": node.is_atom_convex()}),
+    **{
+        name: _Operation(getattr(cp, name), getattr(cp, name), _along)
+        for name in ("max", "min", "norm1", "norm_inf", "log_sum_exp", "quad_over_lin")
+    },
+    **{
+        name: _Operation(getattr(cp, name), getattr(cp, name))
+        for name in (
+            *("abs", "exp", "log1p", "log", "logistic", "entr", "rel_entr", "kl_div"),
+            *("maximum", "minimum", "log_det", "lambda_max", "normNuc", "sigma_max"),
+        )
+    },
+}
+
+
+class UnknownAtom(Exception):
+    """An atom that has no place in the table. The message is its name."""
+
+
+def to_steps(expression: cp.Expression, layout: Layout) -> list[list[Any]]:
+    """The formula of an expression in the layout's variables, with Parameters at their values."""
+    steps: list[list[Any]] = []
+    position: dict[int, int] = {}
+    varying: set[int] = set()
+
+    def step_of(node: Any) -> int:
+        if id(node) not in position:  # it has no variables
+            value = node.value if isinstance(node, cp.Constant) else calculus.evaluate(node, {})
+            position[id(node)] = len(steps)
+            steps.append(["constant", [], {"value": value}])
+        return position[id(node)]
+
+    variables = {variable.id: i for i, variable in enumerate(layout.variables)}
+    for node in trees.walk([expression]):
+        if isinstance(node, cp.Variable) and node.id in variables:
+            step = ["variable", [], {"position": variables[node.id]}]
+        elif isinstance(node, cp.Variable) or any(id(part) in varying for part in node.args):
+            name = next((n for n, each in _OPERATIONS.items() if isinstance(node, each.kind)), None)
+            if name is None:
+                raise UnknownAtom(type(node).__name__)
+            step = [name, list(map(step_of, node.args)), _OPERATIONS[name].options(node)]
+        else:
+            continue
+        varying.add(id(node))
+        position[id(node)] = len(steps)
+        steps.append(step)
+    step_of(expression)
+    return steps
+
+
+def from_steps(steps: list[list[Any]], layout: Layout) -> cp.Expression:
+    built: list[cp.Expression] = []
+    for name, inputs, options in steps:
+        if name == "variable":
+            built.append(layout.variables[options["position"]])
+        elif name == "constant":
+            built.append(cp.Constant(options["value"]))
+        else:
+            built.append(_OPERATIONS[name].build(*(built[i] for i in inputs), **options))
+    return built[-1]
