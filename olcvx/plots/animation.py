@@ -22,7 +22,8 @@ from olcvx.errors import InputError
 from olcvx.layout import Array
 from olcvx.plots import flat, marks, style
 from olcvx.plots.marks import Pen, Scene
-from olcvx.plots.names import entry_name
+from olcvx.plots.names import names_of
+from olcvx.plots.objectives import best_of
 from olcvx.plots.plane import NotFlat
 from olcvx.plots.regret import plot_regret
 from olcvx.plots.story import Story
@@ -36,7 +37,8 @@ _INCHES = (10.4, 5.2)
 _FINENESS = 4  # page units to a printer's point
 _MOST_ENTRIES = 20
 _CURSOR = Pen("cursor", "", style.INK, 0.9, opacity=0.6)
-_REGRET = Pen("regret", "", marks.BLUE, 8, dots=True)
+_NOW = Pen("now", "", marks.BLUE, 8, dots=True)
+_STEMS = Pen("stems", "", marks.BLUE, 3, opacity=0.5)
 
 
 class Animation:
@@ -96,17 +98,18 @@ def animate(run: Run, path: str | PathLike[str] | None = None, *, frames: int = 
     figure = Figure(figsize=_INCHES, dpi=72, layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[1.15, 1])
     try:
-        scenes = _set_scenes(style.axes(left), run, rounds)
+        scenes = _set_scenes(left, run, rounds)
     except NotFlat:
-        scenes = _entry_scenes(left, run, rounds)
-    plot_regret(run, ax=right).set_box_aspect(0.8)
-    figure.draw_without_rendering()
+        scenes = _entry_scenes(style.axes(left), run, rounds)
+    curves = _draw_curves(right, run)
+    for _ in range(2):  # the layout of axes with a fixed shape settles slowly
+        figure.draw_without_rendering()
     figure.set_layout_engine("none")
     drawing = io.BytesIO()
     figure.savefig(drawing, format="svg", bbox_inches=figure.bbox_inches, metadata={"Date": None})
     data = {
-        "layers": [*_layers(left, scenes), *_layers(right, _cursors(right, run, rounds))],
-        "captions": list(_captions(run, rounds)),
+        "layers": [*_layers(left, scenes), *_layers(right, _cursors(right, curves, rounds))],
+        "captions": list(_captions(run, curves, rounds)),
     }
     template = resources.files(__package__).joinpath("player.html").read_text(encoding="utf-8")
     page = Template(template).substitute(
@@ -142,50 +145,58 @@ def _rounds_shown(rounds: int, frames: int) -> list[int]:
 def _set_scenes(ax: "Axes", run: Run, rounds: list[int]) -> list[Scene]:
     story = Story(run, rounds)
     scenes = list(story.scenes())
-    flat.draw_view(ax, story.view)
+    flat.draw_view(ax, story.view, run)
     entries = [(pen.draw(ax, []), pen.label) for pen in _pens(scenes) if pen.label]
-    flat.legend_below(ax, [*entries, flat.draw_best(ax, story.best)])
+    flat.legend_below(ax, entries + flat.draw_best(ax, story.best))
     return scenes
 
 
 def _entry_scenes(ax: "Axes", run: Run, rounds: list[int]) -> list[Scene]:
-    actions = np.array([run._record.actions[t - 1] for t in rounds])
+    actions, best = np.array([run._record.actions[t - 1] for t in rounds]), best_of(run)
     size = actions.shape[1]
-    shown = largest_entries(np.abs(actions) + np.abs(run._best), _MOST_ENTRIES)
-    actions, best, rows = actions[:, shown], run._best[shown], np.arange(len(shown))
-    low, high = min(actions.min(), best.min(), 0), max(actions.max(), best.max(), 0)
-    margin = 0.06 * (high - low or 1)
-    ax.set(xlim=(low - margin, high + margin), ylim=(len(shown) - 0.3, -0.7))
-    ax.set_yticks(rows, [entry_name(run.K, i) for i in shown], size="small", **style.AS_TYPED)
+    shown = largest_entries(np.abs(actions) + np.abs(best).sum(axis=0), _MOST_ENTRIES)
+    actions, best, rows = actions[:, shown], best[:, shown].ravel(), np.arange(len(shown))
+    values = np.concatenate([actions.ravel(), best, [0]])
+    margin = 0.06 * (np.ptp(values) or 1)
+    ax.set(xlim=(values.min() - margin, values.max() + margin), ylim=(len(shown) - 0.3, -0.7))
+    ax.set_yticks(rows, names_of(run, shown), size="small", **style.AS_TYPED)
     ax.set_xlabel(
         "action" if len(shown) == size else f"the {len(shown)} largest of {size:,} entries"
     )
     ax.axvline(0, color=style.GREY, lw=0.7)
     ax.grid(axis="x", color=style.PALE, lw=0.7)
-    stem = Pen("stems", "", marks.BLUE, 3, opacity=0.5)
+    # A star on every zero would be clutter.
+    used = np.flatnonzero(np.abs(best) >= 1e-4 * np.abs(best).max(initial=0))
     played = (marks.PLAYED.draw(ax, []), marks.PLAYED.label)
-    is_used = np.abs(best) >= 1e-4 * np.abs(best).max()  # a star on every zero would be clutter
-    flat.legend_below(ax, [played, flat.draw_best(ax, np.column_stack([best, rows])[is_used])])
-    tips = [np.column_stack([action, rows]) for action in actions]
-    return [{stem: list(np.stack([at * [0, 1], at], axis=1)), marks.PLAYED: [at]} for at in tips]
+    flat.legend_below(ax, [played, *flat.draw_best(ax, np.column_stack([best[used], used]))])
+    tips: list[Array] = [np.column_stack([action, rows]) for action in actions]
+    return [{_STEMS: list(np.stack([at * [0, 1], at], axis=1)), marks.PLAYED: [at]} for at in tips]
 
 
-def _cursors(ax: "Axes", run: Run, rounds: list[int]) -> list[Scene]:
-    regret, (low, high) = run.regret_curve, ax.get_ylim()
-    return [
-        {
-            _CURSOR: [np.array([[t, low], [t, high]], float)],
-            _REGRET: [np.array([[t, regret[t - 1]]], float)],
-        }
-        for t in rounds
-    ]
+def _draw_curves(ax: "Axes", run: Run) -> dict[str, Any]:
+    """Draw the regret, or the losses if no action is best. Returns each curve by its name."""
+    ax.set_box_aspect(0.8)
+    losses = run.losses
+    if len(best_of(run)):
+        plot_regret(run, ax=ax)
+        return {"loss": losses, "regret": run.regret_curve, "bound": run.bound_curve}
+    kept = style.outline(losses)
+    style.axes(ax).plot(kept + 1, losses[kept], color=marks.BLUE)
+    ax.set_ylabel("loss (no fixed action is best)")
+    style.round_axis(ax)
+    return {"loss": losses}
 
 
-def _captions(run: Run, rounds: list[int]) -> Iterator[list[str]]:
-    losses, regret, bound = run.losses, run.regret_curve, run.bound_curve
+def _cursors(ax: "Axes", curves: dict[str, Any], rounds: list[int]) -> list[Scene]:
+    drawn, (low, high) = curves.get("regret", curves["loss"]), ax.get_ylim()
+    points = np.array([[(t, low), (t, high), (t, drawn[t - 1])] for t in rounds], dtype=float)
+    return [{_CURSOR: [at[:2]], _NOW: [at[2:]]} for at in points]
+
+
+def _captions(run: Run, curves: dict[str, Any], rounds: list[int]) -> Iterator[list[str]]:
+    known = {name: curve for name, curve in curves.items() if curve is not None}
     for t in rounds:
-        figures = [("loss", losses), ("regret", regret), ("bound", bound)]
-        parts = [f"{name} {curve[t - 1]:.4g}" for name, curve in figures if curve is not None]
+        parts = [f"{name} {curve[t - 1]:.4g}" for name, curve in known.items()]
         yield [f"Round t = {t:,} of {run.rounds:,}", " · ".join(parts)]
 
 

@@ -11,7 +11,7 @@ from olcvx.layout import Action, Array
 from olcvx.plots import marks, objectives, style
 from olcvx.plots.levels import Mesh
 from olcvx.plots.marks import Scene
-from olcvx.plots.names import entry_name
+from olcvx.plots.names import names_of
 from olcvx.plots.plane import View, find_plane, find_view
 from olcvx.plots.story import Story
 from olcvx.run import Run
@@ -20,7 +20,6 @@ from olcvx.sets import ActionSet
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SIZE = (5.6, 5.6)
 _FILL, _EDGE = "#E4EFF7", "#4A6378"
 
 
@@ -41,7 +40,7 @@ def plot_set(K: ActionSet, *, ax: "Axes | None" = None) -> "Axes":
     if not isinstance(K, ActionSet):
         raise InputError(f"plot_set takes an ActionSet, such as run.K; got {type(K).__name__}.")
     view = find_view(K, find_plane(K), np.zeros((0, 2)))
-    return draw_view(style.axes(ax, _SIZE), view)
+    return draw_view(ax, view)
 
 
 def plot_path(run: Run, *, round: int | None = None, ax: "Axes | None" = None) -> "Axes":
@@ -67,9 +66,10 @@ def plot_path(run: Run, *, round: int | None = None, ax: "Axes | None" = None) -
         raise InputError(f"round must be a whole number from 1 to {run.rounds:,}; got {t!r}.")
     story = Story(run, [int(t)])
     (scene,) = story.scenes()
-    ax = draw_view(style.axes(ax, _SIZE), story.view)
-    draw_scene(ax, scene, [draw_best(ax, story.best)])
-    ax.set_title(f"{type(run.learner).__name__}, round t = {t:,}", loc="left", size="medium")
+    ax = draw_view(ax, story.view, run)
+    draw_scene(ax, scene, draw_best(ax, story.best))
+    title = f"{type(run.learner).__name__}, round t = {t:,}"
+    ax.set_title(title + (", on the last round's K" if run.set_moved else ""), loc="left")
     return ax
 
 
@@ -108,15 +108,17 @@ def plot_projection(K: ActionSet, R: Any, y: Action, *, ax: "Axes | None" = None
         marks.FREE.labelled("$y$"): [ends[:1]],
         marks.NEXT.labelled("projection of $y$"): [ends[1:]],
     }
-    ax = draw_view(style.axes(ax, _SIZE), view)
+    ax = draw_view(ax, view)
     draw_scene(ax, scene, [])
     return ax
 
 
-def draw_view(ax: "Axes", view: View) -> "Axes":
+def draw_view(ax: "Axes | None", view: View, run: Run | None = None) -> "Axes":
     """Draw the set, and fit the axes to the window."""
     from matplotlib.patches import Polygon
 
+    across, up = (view.high - view.low) / view.unit
+    ax = style.axes(ax, (max(4.9 * across + 0.8, 5), 4.9 * up + 1.7))
     width = 1.3 if len(view.corners) > 2 else 3.5
     ax.add_patch(Polygon(view.corners, fc=_FILL, ec=_EDGE, lw=width, joinstyle="round", gid="K"))
     if len(view.corners) == 1:
@@ -128,8 +130,9 @@ def draw_view(ax: "Axes", view: View) -> "Axes":
     else:
         ax.set_box_aspect(1)
     if (entries := view.plane.entries) is not None:
-        ax.set_xlabel(entry_name(view.K, entries[0]), **style.AS_TYPED)
-        ax.set_ylabel(entry_name(view.K, entries[1]), **style.AS_TYPED)
+        across, up = names_of(run or view.K, entries)
+        ax.set_xlabel(across, **style.AS_TYPED)
+        ax.set_ylabel(up, **style.AS_TYPED)
     elif view.is_bounded and len(view.corners) <= 8 and view.K.layout.size <= 4:
         ax.set_axis_off()
         _label_corners(ax, view)
@@ -160,10 +163,12 @@ def _label_corners(ax: "Axes", view: View) -> None:
         )
 
 
-def draw_best(ax: "Axes", places: Array) -> tuple[Any, str]:
-    """Mark the best fixed action, and return its legend entry."""
+def draw_best(ax: "Axes", places: Array) -> list[tuple[Any, str]]:
+    """Mark the best fixed action, if there is one, and return its legend entries."""
+    if not len(places):
+        return []
     look: dict[str, Any] = {"color": style.COLOURS[4], "mec": "white", "mew": 0.6, "ms": 17}
-    return ax.plot(*places.T, "*", gid="best", zorder=2.5, **look)[0], "best fixed action"
+    return [(ax.plot(*places.T, "*", gid="best", zorder=2.5, **look)[0], "best fixed action")]
 
 
 def draw_scene(ax: "Axes", scene: Scene, entries: list[tuple[Any, str]]) -> None:

@@ -1,22 +1,29 @@
 """Names for the entries of an action."""
 
-import numpy as np
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any
 
+from olcvx.run import Run
+from olcvx.run_views import entry_names
 from olcvx.sets import ActionSet
 
+_LONGEST = 40
 
-def entry_name(K: ActionSet, position: int) -> str:
-    """What the user would call this entry of the flat action: x[2], stock[0, 1], or an edge."""
-    layout = K.layout
-    if (edges := getattr(K, "edges", None)) is not None:
-        tail, head, *key = edges[position]
-        return f"{tail} → {head}" + "".join(f" ({k})" for k in key if k)
-    which = next(i for i, part in enumerate(layout.slices) if position < part.stop)
-    variable = layout.variables[which]
-    if layout.names is not None:
-        name = str(layout.names[which])
-    else:
-        is_unnamed = variable.name().removeprefix("var").isdigit()
-        name = "x" if is_unnamed else variable.name()
-    index = np.unravel_index(position - layout.slices[which].start, variable.shape)
-    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+def names_of(owner: Run | ActionSet, positions: Iterable[Any]) -> list[str]:
+    """What to call these entries of the flat action: x[2], a column of the losses, or an edge."""
+    K, labels = (owner.K, owner._labels) if isinstance(owner, Run) else (owner, None)
+    run: Any = SimpleNamespace(K=K, _labels=labels)  # all that the names depend on
+    names = entry_names(run)
+    write = _edge if hasattr(K, "edges") else str
+    return [_cut(write(names[i])) for i in positions]
+
+
+def _edge(edge: tuple[Any, ...]) -> str:
+    tail, head, *key = edge
+    return f"{tail} → {head}" + "".join(f" ({k})" for k in key if k)
+
+
+def _cut(name: str) -> str:
+    return name if len(name) <= _LONGEST else f"{name[: _LONGEST - 1]}…"

@@ -1,6 +1,5 @@
 """What a learner minimized after each round of a run, rebuilt from the run's record."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from olcvx import trees
-from olcvx.errors import OlcvxError
+from olcvx.errors import OlcvxError, UnboundedError
 from olcvx.geometry import Geometry
 from olcvx.layout import Array
 from olcvx.learners.primal_dual import PrimalDual
@@ -31,10 +30,19 @@ class Objective(NamedTuple):
 def actions_of(run: Run) -> Array:
     """The flat actions, and then the one that would come next, if there is one."""
     actions = np.array(run._record.actions)
+    # It would be the action for another K or R if a Parameter has changed since the run.
+    if run._geometry is (run._end.geometry or run.K._geometry):
+        with suppress(OlcvxError):
+            return np.vstack([actions, run._end._snapshot()._action()])
+    return actions
+
+
+def best_of(run: Run) -> Array:
+    """The best fixed action as a list of one, or of none if the losses fall without limit."""
     try:
-        return np.vstack([actions, copy.copy(run.learner)._action()])
-    except OlcvxError:
-        return actions
+        return run._best[None]
+    except UnboundedError:
+        return np.zeros((0, run.K.layout.size))
 
 
 def is_greedy(run: Run) -> bool:
@@ -47,8 +55,9 @@ def regularized(run: Run, rounds: set[int], actions: Array) -> dict[int, Objecti
     It is None unless each one is least at the action that was played next, as it need not be for
     a subclass of RFTL or after a Parameter has changed.
     """
-    learner = run._record.start
-    if not isinstance(learner, RFTL) or not learner.geometry._declaration.R_is_in_x:
+    learner, geometry = run._record.start, run._geometry
+    is_plain = geometry.penalty is None and geometry._declaration.R_is_in_x
+    if not (isinstance(learner, RFTL) and is_plain):
         return None
     tolerance = 1e-3 * np.ptp(actions, axis=0).max() + 1e-5 * np.abs(actions).max() + 1e-7
     found = {}
@@ -57,16 +66,19 @@ def regularized(run: Run, rounds: set[int], actions: Array) -> dict[int, Objecti
             if t not in rounds:
                 continue
             found[t] = objective
-            if objective.weight > 0 and t < len(actions):
-                least = learner.geometry.step(objective.cost, weight=objective.weight).point
-                if np.abs(least - actions[t]).max() > tolerance:
+            cost, weight = objective
+            if t < len(actions) and (weight or cost.any()):
+                error = geometry.step(cost, weight=weight).point - actions[t]
+                # With no weight on R, many points may be least.
+                miss = np.abs(error).max() if weight else abs(cost @ error) / np.abs(cost).sum()
+                if miss > tolerance:
                     return None
         return found
     return None
 
 
 def _objectives(run: Run, start: RFTL) -> Iterator[Objective]:
-    record, geometry = run._record, start.geometry
+    record, geometry = run._record, run._geometry
     objective = Objective(start._total + start._level, start._weight)
     yield objective
     for action, loss, weight in zip(record.actions, record.functions, record.weights, strict=True):
@@ -108,8 +120,7 @@ class FreeMinimum:
             for variable, part in zip(layout.variables, layout.slices, strict=True)
         ]
         (R,) = trees.substitute([geometry.R], zip(layout.variables, parts, strict=True))
-        away = x - plane.origin
-        rules = [] if layout.size == 2 else [away == plane.basis @ cp.Variable(2)]
+        rules = [] if layout.size == 2 else [x == plane.origin + plane.basis @ cp.Variable(2)]
         self._geometry: Geometry | None = None
         with suppress(OlcvxError):  # R may be convex only for the declared signs
             self._geometry = Geometry(ActionSet(x, rules), R)
@@ -124,13 +135,13 @@ class FreeMinimum:
 
 def is_quick(loss: Loss) -> bool:
     """Whether `loss_on` finds all the values at once."""
-    return type(loss) in (Linear, SquaredDistance, Squared, Logistic, LogWealth)
+    return isinstance(loss, Linear) or type(loss) in (SquaredDistance, Squared, Logistic, LogWealth)
 
 
 def loss_on(mesh: Mesh, loss: Loss) -> Array:
     """The loss at each point of the mesh."""
     x = mesh.actions
-    if type(loss) is Linear:
+    if isinstance(loss, Linear):
         return x @ loss.cost + loss.constant
     if type(loss) is SquaredDistance:
         return np.einsum("ij,ij->i", x - loss.vector, x - loss.vector)

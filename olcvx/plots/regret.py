@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from olcvx.errors import InputError
-from olcvx.layout import Array
+from olcvx.layout import Array, Indices
 from olcvx.plots import style
 from olcvx.run import Run
 
@@ -43,17 +43,18 @@ def plot_regret(
     if log not in (False, True, "x", "y"):
         raise InputError(f'log must be True, False, "x" or "y"; got {log!r}.')
     curves = [
-        (name, run.regret_curve, run.bound_curve if bound else None) for name, run in _named(runs)
+        (name, _rounds_of(run), run.regret_curve, run.bound_curve if bound else None)
+        for name, run in _named(runs)
     ]
     ax = style.axes(ax)
     if log in (True, "x"):
         ax.set_xscale("log")
-    for name, regret, limit in curves:
+    for name, rounds, regret, limit in curves:
         earlier = sum(line.get_gid() == _REGRET for line in ax.lines)
         colour = style.COLOURS[earlier % len(style.COLOURS)]
-        _draw(ax, regret, color=colour, lw=1.8, label=name, gid=_REGRET, zorder=3)
+        _draw(ax, rounds, regret, color=colour, lw=1.8, label=name, gid=_REGRET, zorder=3)
         if limit is not None:
-            _draw(ax, limit, color=colour, lw=1.2, ls=_DASHES, marker="_", gid=_BOUND)
+            _draw(ax, rounds, limit, color=colour, lw=1.2, ls=_DASHES, marker="_", gid=_BOUND)
     if log in (True, "y"):
         _log_regret_axis(ax)
     elif ax.get_yscale() == "linear":
@@ -92,10 +93,16 @@ def _is_run(run: Any) -> bool:
     return isinstance(run, Run) or hasattr(run, "regret_curve")
 
 
-def _draw(ax: "Axes", curve: Array, *, marker: str = "o", **look: Any) -> None:
+def _rounds_of(run: Any) -> Indices:
+    if hasattr(run, "curve_rounds"):
+        return np.asarray(run.curve_rounds)
+    return np.arange(1, len(run.regret_curve) + 1)
+
+
+def _draw(ax: "Axes", rounds: Indices, curve: Array, *, marker: str = "o", **look: Any) -> None:
     curve = np.asarray(curve, dtype=float)
     kept = style.outline(curve, log=ax.get_xscale() == "log")
-    ax.plot(kept + 1, curve[kept], marker=marker if len(curve) == 1 else "", **look)
+    ax.plot(rounds[kept], curve[kept], marker=marker if len(curve) == 1 else "", **look)
 
 
 def _log_regret_axis(ax: "Axes") -> None:

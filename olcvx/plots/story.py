@@ -24,22 +24,23 @@ class Story:
     """The given rounds of a run, in rising order, seen through one window."""
 
     def __init__(self, run: Run, rounds: Sequence[int]) -> None:
-        plane = find_plane(run.K)
+        K = run._geometry.K if run.K._parameters else run.K  # as it stood at the end of the run
+        plane = find_plane(K)
         self._run, self._rounds = run, rounds
         self._actions = objectives.actions_of(run)
         self._places = plane.place(self._actions)
-        self.best = plane.place(run._best)
+        self.best = plane.place(objectives.best_of(run))
         with_earlier = {*rounds, *(t - 1 for t in rounds)}
         self._objectives = objectives.regularized(run, with_earlier, self._actions)
         self._free: dict[int, Array] = {}
         if self._objectives is not None and isinstance(run.learner, PrimalDual):
-            free_minimum = FreeMinimum(run.learner.geometry, plane)
+            free_minimum = FreeMinimum(run._geometry, plane)
             for t in rounds if objectives.is_greedy(run) else sorted(with_earlier):
                 if (y := free_minimum(self._objectives[t])) is not None:
                     self._free[t] = plane.place(y)
         shown = np.vstack([self._places[: rounds[-1] + 1], self.best])
         wanted = np.array([*self._free.values()]).reshape(-1, 2)
-        self.view = find_view(run.K, plane, shown, wanted=wanted)
+        self.view = find_view(K, plane, shown, wanted=wanted)
 
     def scenes(self) -> Iterator[Scene]:
         """One scene for each round. The path holds only what is new since the scene before."""
@@ -49,7 +50,7 @@ class Story:
             played, following = self._places[t - 1], self._places[t : t + 1]
             walked = np.vstack([self._places[earlier - 1 : t - 1 : stride], played])
             scene[marks.PATH] = [walked]
-            if self._rounds[-1] <= 300:
+            if self._rounds[-1] <= 120:
                 scene[marks.VISITED] = [walked if t == self._rounds[0] else walked[1:]]
             if t in self._free:
                 scene |= self._dual_step(t)
@@ -60,12 +61,14 @@ class Story:
 
     def _dual_step(self, t: int) -> Scene:
         y = self._free[t]
-        tail = self._places[t - 1] if objectives.is_greedy(self._run) else self._free.get(t - 1)
+        is_greedy = objectives.is_greedy(self._run)
+        tail = self._places[t - 1] if is_greedy else self._free.get(t - 1)
         back = np.vstack([y, self._places[t : t + 1]])
         is_outside = (np.ptp(back, axis=0) > 1e-4 * self.view.unit).any()
         return {
             marks.STEP: [] if tail is None else marks.arrow(tail, y, self.view.unit),
             marks.PROJECTION: [back] if is_outside else [],
+            marks.EARLIER: [] if is_greedy or tail is None else [tail[None]],
             marks.FREE: [y[None]],
         }
 

@@ -9,7 +9,7 @@ from olcvx.checks import whole_number
 from olcvx.errors import InputError
 from olcvx.layout import Array, Indices
 from olcvx.plots import style
-from olcvx.plots.names import entry_name
+from olcvx.plots.names import names_of
 from olcvx.run import Run
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def plot_weights(
     size = actions.shape[1]
     shown = largest_entries(actions, whole_number(top, "top"))
     if names is None:
-        labels = [entry_name(run.K, i) for i in shown]
+        labels = names_of(run, shown)
     else:
         given = (
             list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]

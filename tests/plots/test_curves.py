@@ -6,7 +6,9 @@ from types import SimpleNamespace
 
 import cvxpy as cp
 import matplotlib.pyplot as plt
+import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -148,3 +150,19 @@ def test_other_actions_are_lines_named_as_declared():
 def test_bad_options_for_weights(runs, options):
     with pytest.raises(ol.OlcvxError, match=next(iter(options))):
         ol.plot_weights(runs[0], **options)
+
+
+def test_a_streamed_run_has_its_regret_but_no_weights():
+    run = ol.play(ol.FTL(ol.box(0, 1)), [ol.SquaredDistance(0.5)] * 700, keep=False)
+    (line,) = lines(run.plot(), "regret")
+    assert line.get_xydata()[-1] == pytest.approx([700, run.regret])
+    for picture in (ol.plot_weights, ol.plot_path, ol.Run.animate):
+        with pytest.raises(ol.InputError):
+            picture(run)
+
+
+def test_weights_take_their_names_from_columns_and_edges():
+    table = pd.DataFrame([[1, 0]], columns=["$A$", "_B"])
+    assert legend(ol.plot_weights(ol.play(ol.MultiplicativeUpdates(2), table))) == ["_B", "$A$"]
+    K = ol.PathPolytope(nx.MultiDiGraph(["st", "st"]), "s", "t")
+    assert legend(ol.plot_weights(ol.play(ol.FTL(K), [[1, 2]]))) == ["s → t (1)", "s → t"]

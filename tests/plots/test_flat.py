@@ -262,3 +262,40 @@ def test_the_least_level_of_a_divergence_touches_at_the_projection():
     assert_allclose(heights, kl_div(y / 2, y).sum(), atol=3e-3)
     with pytest.raises(ol.InputError, match="domain"):
         ol.plot_projection(ol.simplex(2), ol.entropy, [0, 1])
+
+
+def test_a_run_is_drawn_as_it_ended_whatever_changes_later():
+    radius = cp.Parameter(nonneg=True, value=1)
+    run = ol.play(ol.PrimalDual(ol.ball(2, radius), ol.euclidean, eta=0.8), COSTS)
+    radius.value = 3
+    ax = ol.plot_path(run, round=4)
+    assert area(corners(ax)) == pytest.approx(np.pi, rel=1e-3)
+    assert_allclose(mark(ax, "y"), [run.actions[3] - 0.8 * COSTS[3]], atol=1e-4)
+
+
+def test_a_run_with_no_best_action_is_drawn_without_one():
+    run = ol.play(ol.PrimalDual(ol.ActionSet(x, [x[0] >= 0]), ol.euclidean, eta=1), [[1, 1]] * 3)
+    ax = ol.plot_path(run)
+    assert not len(mark(ax, "best"))
+    assert_allclose(mark(ax, "y"), [[-1, -3]], atol=1e-4)
+    assert "regret" not in run.animate().html
+
+
+SQUARE = ol.box([-1, -1], 1)
+LEARNERS = {
+    "optimistic": lambda: ol.OptimisticRFTL(SQUARE, ol.euclidean),
+    "penalized": lambda: ol.PenalizedRFTL(SQUARE, ol.euclidean, penalty=cp.norm1),
+    "adagrad": lambda: ol.AdaGrad(SQUARE),
+    "newton": lambda: ol.OnlineNewtonStep(SQUARE),
+    "switching": lambda: ol.Switching(ol.RFTL(SQUARE, ol.euclidean), limit=0.2),
+    "grid": lambda: ol.Discretized(SQUARE, 0.5, seed=0),
+}
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_every_learner_has_its_path_drawn(name):
+    run = ol.play(LEARNERS[name](), map(ol.SquaredDistance, COSTS))
+    ax = ol.plot_path(run, round=3)
+    assert area(corners(ax)) == pytest.approx(4)
+    assert_allclose(np.vstack([mark(ax, "path"), mark(ax, "next")]), run.actions[:4])
+    assert len(mark(ax, "levels"))
