@@ -28,7 +28,7 @@ def as_array(value: Any, what: str) -> Array:
         if value.dtype.kind not in "cUSM":
             return value.astype(float, order="C")
         cause = f"its entries have type {value.dtype}"
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         cause = str(error).rstrip(".")
     raise InputError(f"{what} must be an array of real numbers, but {cause}.")
 

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 
 from olcvx import trees
 from olcvx.checks import positive_number
@@ -35,7 +36,15 @@ def tsallis(x: Any, q: float = 0.5) -> cp.Expression:
 
 
 def _summed(x: Any, term: Callable[[Any], cp.Expression]) -> cp.Expression:
-    first, *others = [term(part) for part in (x.values() if isinstance(x, Mapping) else [x])]
+    parts = list(x.values()) if isinstance(x, Mapping) else [x]
+    if not parts or not all(
+        isinstance(part, cp.Expression | np.ndarray | list | Real) for part in parts
+    ):
+        raise DeclarationError(
+            "A regularizer takes a CVXPY variable or a dict of them, such as K.x; "
+            f"got {type(x).__name__}."
+        )
+    first, *others = map(term, parts)
     return sum(others, first)
 
 
@@ -49,6 +58,7 @@ def convex_term(K: ActionSet, term: Any, what: str) -> cp.Expression:
             f"{what} must be a CVXPY expression in K.x, or a function that makes one from x; "
             f"got {trees.describe(expression)}."
         )
+    trees.require_real_data(expression, what)
     if expression.size != 1 or expression.is_complex():
         raise DeclarationError(
             f"{what} must be one real number, but it has shape {expression.shape}: "

@@ -53,7 +53,9 @@ class ActionSet:
         _check_action(x)
         self.x = dict(x) if isinstance(x, Mapping) else x
         self.layout = Layout(self.x)
-        self._declare([constraints] if isinstance(constraints, cp.Constraint) else constraints)
+        # An expression can be iterated, and a scalar one would pass for an empty list.
+        is_many = isinstance(constraints, Iterable) and not isinstance(constraints, cp.Expression)
+        self._declare(constraints if is_many else [constraints])
 
     def _declare(self, constraints: Iterable[cp.Constraint]) -> None:
         self._constraints = tuple(constraints)
@@ -196,11 +198,13 @@ def implied_constraints(variable: cp.Variable, stand_in: cp.Expression) -> list[
 def _check_action(x: Any) -> None:
     variables = list(x.values()) if isinstance(x, Mapping) else [x]
     for variable in variables or [x]:
-        if not isinstance(variable, cp.Variable) or variable.size == 0:
+        if not isinstance(variable, cp.Variable):
             raise DeclarationError(
                 f"x must be a cp.Variable or a dict of them; got {trees.describe(variable)}. "
                 "To act on an expression, declare a variable and constrain it to equal that."
             )
+        if variable.size == 0:
+            raise DeclarationError(f"x has no entries: its shape is {variable.shape}.")
     if len(trees.variables_in(variables)) < len(variables):
         raise DeclarationError("x holds one variable under two names. List each variable once.")
 
@@ -224,6 +228,7 @@ def _check_constraint(position: int, constraint: Any) -> None:
             f"constraints[{position}] is not a CVXPY constraint: {trees.describe(constraint)}. "
             "Write a comparison that involves a variable, such as x >= 0."
         )
+    trees.require_real_data(constraint, f"constraints[{position}]")
     if isinstance(constraint, cp.constraints.FiniteSet) or not constraint.is_dcp():
         raise DeclarationError(
             f"constraints[{position}] is not convex by CVXPY's DCP rules: "

@@ -9,7 +9,9 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.wraps import nonneg_wrap
+import scipy.sparse as sp
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.wraps import nonneg_wrap, nsd_wrap, symmetric_wrap
 from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.elementwise.power import PowerApprox
 from cvxpy.atoms.suppfunc import SuppFuncAtom
@@ -60,6 +62,21 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
             stack.extend((part, False) for part in reversed(parts_of(node)))
 
 
+def outermost_atoms(expression: cp.Expression) -> list[cp.Expression]:
+    """The nonlinear atoms that have only affine ones above them."""
+    found, seen, stack = [], set(), [expression]
+    while stack:
+        node = stack.pop()
+        if id(node) in seen or node.is_affine():
+            continue
+        seen.add(id(node))
+        if isinstance(node, AffAtom):
+            stack.extend(reversed(node.args))
+        else:
+            found.append(node)
+    return found
+
+
 def variables_in(roots: Iterable[Node]) -> list[cp.Variable]:
     """The distinct variables, by identity: ids can collide after unpickling."""
     return list({id(v): v for root in roots for v in root.variables()}.values())
@@ -89,9 +106,9 @@ def _rebuilt(node: Node, parts: list[Node]) -> Node:
     kind = type(node)
     if kind in (cp.Power, PowerApprox):
         base, p = parts
-        if p is node.p:
-            return node.copy([base])
-        return kind(base, p if p.parameters() else p.value.item(), node.max_denom)
+        if p.parameters():
+            return kind(base, p, node.max_denom)
+        return node.copy([base]) if p is node.p else kind(base, p.value.item(), node.max_denom)
     if kind is cp.huber:
         return cp.huber(*parts)
     if kind in (cp.norm1, cp.norm_inf):
@@ -147,8 +164,21 @@ def freeze(roots: Iterable[Node]) -> list[Node]:
 
 
 def constant_like(parameter: cp.Parameter, value: Any) -> cp.Expression:
-    constant = cp.Constant(value)
-    return cp.psd_wrap(constant) if parameter.attributes["PSD"] else constant
+    return with_symmetry(parameter, cp.Constant(value))
+
+
+def with_symmetry(leaf: Node, stand_in: cp.Expression) -> cp.Expression:
+    """`stand_in`, vouching for the matrix attributes of `leaf`, which some atoms require."""
+    if leaf.attributes["PSD"]:
+        return cp.psd_wrap(stand_in)
+    if leaf.attributes["NSD"]:
+        return nsd_wrap(stand_in)
+    is_symmetric = leaf.attributes["symmetric"] or leaf.attributes["diag"]
+    return (
+        symmetric_wrap(stand_in)
+        if is_symmetric and not isinstance(stand_in, cp.Constant)
+        else stand_in
+    )
 
 
 def snapshot(root: Node) -> Node:
@@ -167,6 +197,18 @@ def renumber(roots: Iterable[Node]) -> None:
             node.constr_id = get_id()
         elif hasattr(node, "id"):
             node.id = get_id()
+
+
+def require_real_data(root: Node, what: str) -> None:
+    """Refuse NaN and complex numbers. Infinity may be meant, as in x <= inf."""
+    for node in walk([root]):
+        if type(node) is cp.Constant:
+            entries = node.value.data if sp.issparse(node.value) else node.value
+            if np.iscomplexobj(entries) or np.isnan(entries).any():
+                found = "a complex number" if np.iscomplexobj(entries) else "NaN"
+                raise DeclarationError(
+                    f"{what} has {found} in its data: {describe(root)}. Give real numbers."
+                )
 
 
 def describe(node: Node, limit: int = 160) -> str:

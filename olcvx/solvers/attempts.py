@@ -1,14 +1,15 @@
 """Try a conic solver's settings in turn, and believe nothing that it says unchecked."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from olcvx.errors import EmptySetError, SolveError, UnboundedError
-from olcvx.layout import Array
+from olcvx.layout import Array, Indices
 from olcvx.solvers.backends import Answer, Backend
 from olcvx.solvers.polyhedron import EMPTY
+from olcvx.solvers.scaling import with_near_limits
 
 UNBOUNDED = (
     "The step is unbounded: the objective falls without limit over K. "
@@ -31,12 +32,27 @@ class Solution(NamedTuple):
 
 
 class Attempts:
-    """Solves a backend's program for any objective."""
+    """Solves a backend's program for any objective. Only `loose` columns can run off forever."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, loose: Indices) -> None:
         self.backend = backend
+        self._loose = loose
         self.transposed = sp.csr_array(backend.program.A.T)
-        self._sizes = abs(backend.program.A)
+        self._sizes, self._transposed_sizes = abs(backend.program.A), abs(self.transposed)
+        self._trials = [(backend.solve, options) for options in backend.attempts]
+        if near := with_near_limits(backend.program):
+            # This comes first, and does not replace the rest: it helps where no far limit binds.
+            self._near, self._divisors = type(backend)(near[0]), near[1]
+            first, *others = ((self._solve_near, options) for options in backend.attempts)
+            self._trials = [first, *self._trials, *others]
+
+    def _solve_near(self, P: sp.csc_array, q: Array, options: dict[str, Any]) -> Answer:
+        answer = self._near.solve(P, q, options)
+        if answer.verdict != "point":
+            return answer._replace(verdict="failed")
+        return answer._replace(
+            slack=answer.slack * self._divisors, dual=answer.dual / self._divisors
+        )
 
     def best(self, P: sp.csc_array, q: Array, unit: float, *, rough: bool = False) -> Solution:
         """Minimize ½ zᵀPz + q·z, which the solver sees divided by `unit`."""
@@ -45,11 +61,13 @@ class Attempts:
         answers: list[Answer] = []
         if unit != 1:
             P, q = P / unit if P.nnz else P, q / unit
-        for options in self.backend.attempts:
-            answers.append(self.backend.solve(P, q, options))
+        for solve, options in self._trials:
+            answers.append(solve(P, q, options))
             if answers[-1].verdict == "point":
                 found = self._checked(P, q, answers[-1])
-                if found.error <= (accepted if best is None else best.error):
+                if self._runs_away(P, q, found):
+                    answers[-1] = answers[-1]._replace(verdict="unbounded")
+                elif found.error <= (accepted if best is None else best.error):
                     best = found
             if best is not None and best.error <= wanted * 10 ** (len(answers) - 1):
                 break
@@ -67,13 +85,20 @@ class Attempts:
             stationary = np.abs(bent + q + self.transposed @ dual)
             sizes = np.abs(z)
             errors = [
-                # Row by row, or one huge slack would excuse the rest.
+                # Entry by entry, or one huge slack or multiplier would excuse the rest.
                 (primal / (1 + np.abs(b) + self._sizes @ sizes)).max(),
-                stationary.max() / (1 + max(np.abs(q).max(), np.abs(dual).max())),
+                (stationary / (1 + np.abs(q) + self._transposed_sizes @ np.abs(dual))).max(),
                 cone_gap / (1 + abs(q @ z) + abs(bent @ z)),
             ]
             gap = cone_gap + primal @ np.abs(dual) + stationary @ sizes
         return Solution(z, slack, dual, float(np.max(errors)), float(gap))
+
+    def _runs_away(self, P: sp.csc_array, q: Array, found: Solution) -> bool:
+        """Along −ln x the objective falls too slowly for a solver to call it unbounded."""
+        if not found.gap > 1e-3:
+            return False
+        scale = 1 + np.abs(self.backend.program.b).max() + np.abs(q).max()
+        return np.abs(found.z[self._loose]).max(initial=0) > 1e7 * scale and _is_flat(P, found.z)
 
     def _failure(self, P: sp.csc_array, q: Array, answers: list[Answer]) -> SolveError:
         """Solvers also say "infeasible" or "unbounded" of a step that is only badly scaled."""
@@ -81,7 +106,8 @@ class Attempts:
         bare = self.backend.solve(sp.csc_array(P.shape), 0 * q, self.backend.attempts[-1])
         if bare.verdict == "empty":
             return EmptySetError(EMPTY)
-        if any(answer.verdict == "unbounded" and _is_flat(P, answer.z) for answer in answers):
+        rays = [answer.z for answer in answers if answer.verdict == "unbounded"]
+        if self._loose.size and any(_is_flat(P, ray) for ray in rays):
             return UnboundedError(UNBOUNDED)
         return SolveError(
             f"{self.backend.name} could not solve the step (status: {answers[0].status}). "

@@ -58,16 +58,18 @@ class Clarabel(Backend):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         cones = program.cones
+        # On a curved cone the error in z is the root of the gap. Few rows make more digits cheap.
+        is_small = bool(program.curved_kinds) and program.b.size <= 64
         quick = {
             # Refining each linear solve takes a third of the time. Only a long cone needs it.
             "iterative_refinement_enable": max(cones["soc"], default=0) > 4,
             "iterative_refinement_max_iter": 1,
-            # Shorter steps stay nearer the central path, where these cones' errors are smaller.
-            "max_step_fraction": 0.9 if cones["exp"] or cones["p3d"] else 0.99,
+            # Shorter steps stay nearer the central path, where a curved cone's errors are smaller.
+            "max_step_fraction": 0.9 if is_small or cones["exp"] or cones["p3d"] else 0.99,
             "tol_ktratio": 1e-10,
         }
         # With both these cones, as in log_det, the last digit takes a third of the iterations.
-        tolerance = 1e-11 if cones["psd"] and cones["exp"] else 1e-12
+        tolerance = 1e-14 if is_small else 1e-11 if cones["psd"] and cones["exp"] else 1e-12
         # A split semidefinite cone is faster, but its multipliers are less exact.
         whole = {"chordal_decomposition_enable": False}
         careful = whole | {"max_step_fraction": 0.9, "min_switch_step_length": 1e-3}
@@ -75,6 +77,7 @@ class Clarabel(Backend):
         self.attempts = (
             _clarabel_tolerances(tolerance) | quick,
             _clarabel_tolerances(1e-11) | careful,
+            _clarabel_tolerances(1e-12) | whole | {"tol_infeas_rel": 1e-14},
             _clarabel_tolerances(1e-10) | unscaled,
             _clarabel_tolerances(1e-8) | whole,
         )

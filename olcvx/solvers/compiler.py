@@ -12,13 +12,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap, nsd_wrap, symmetric_wrap
+from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 
 from olcvx import trees
 from olcvx.errors import DeclarationError
 from olcvx.layout import Array, Layout
 from olcvx.sets import implied_constraints
 from olcvx.solvers.program import Program
+from olcvx.solvers.scaling import with_unit_squares
 
 # CVXPY's memory for a parametrized problem grows as (parameter entries × variable entries),
 # by some 35 bytes each. Past this product, values are substituted and a change recompiles.
@@ -44,8 +45,9 @@ class Compiler:
         with _COMPILING:
             self._copies = [cp.Variable(variable.shape) for variable in layout.variables]
             pairs = list(zip(layout.variables, self._copies, strict=True))
-            roots = [cp.Constant(0.0) if objective is None else objective, *constraints]
-            shaped = [(v, _with_symmetry(v, copy)) for v, copy in pairs]
+            roots = [cp.Constant(0.0) if objective is None else objective]
+            roots += map(with_unit_squares, constraints)
+            shaped = [(v, trees.with_symmetry(v, copy)) for v, copy in pairs]
             self._roots = trees.substitute(roots, shaped)
             if not (self._roots[0].is_convex() and all(c.is_dcp() for c in self._roots[1:])):
                 # Only when needed: a wrapped variable compiles to more rows than a plain one.
@@ -63,8 +65,8 @@ class Compiler:
         if not 0 < entries * self._layout.size <= PARAMETRIC_LIMIT:
             return None
         if any(isinstance(n, cp.Power) and n.p.parameters() for n in trees.walk(self._roots)):
-            return None
-        problem = self._problem(self._twins)
+            return None  # CVXPY cannot compile a Parameter in an exponent
+        problem = self._problem(list(map(trees.with_symmetry, self.parameters, self._twins)))
         return problem if problem.is_dpp() else None
 
     @property
@@ -122,6 +124,12 @@ class Compiler:
         P = sp.csr_array(data["P"]) if "P" in data else None
         constant = float(inverse[-1]["offset"])
         program = Program(sp.csr_array(data["A"]), data["b"], cones, data["c"], P, constant)
+        coefficients = [program.A.data, program.q, [] if P is None else P.data]
+        if np.isnan(program.b).any() or not all(np.isfinite(part).all() for part in coefficients):
+            raise DeclarationError(
+                "The declaration has a coefficient that is NaN or infinite. "
+                "Check its data and Parameters. Only a limit, as in x <= inf, may be infinite."
+            )
         return program.placed(columns, width)
 
 
@@ -129,16 +137,6 @@ def _twin(parameter: cp.Parameter) -> cp.Parameter:
     """A private Parameter with the attributes that decide convexity."""
     signs = {"nonneg": parameter.is_nonneg(), "nonpos": parameter.is_nonpos()}
     return cp.Parameter(parameter.shape, **{name: True for name, has in signs.items() if has})
-
-
-def _with_symmetry(variable: cp.Variable, copy: cp.Expression) -> cp.Expression:
-    """`copy`, vouching for the matrix attributes of `variable`, which some atoms require."""
-    if variable.attributes["PSD"]:
-        return cp.psd_wrap(copy)
-    if variable.attributes["NSD"]:
-        return nsd_wrap(copy)
-    is_symmetric = variable.attributes["symmetric"] or variable.attributes["diag"]
-    return symmetric_wrap(copy) if is_symmetric else copy
 
 
 def _with_sign(variable: cp.Variable, copy: cp.Expression) -> cp.Expression:

@@ -7,9 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from olcvx import trees
-from olcvx.errors import DeclarationError, SolveError, UnboundedError
-from olcvx.layout import Array
-from olcvx.solvers.attempts import UNBOUNDED, WANTED, Attempts, Solution, bend
+from olcvx.errors import DeclarationError, EmptySetError, SolveError, UnboundedError
+from olcvx.layout import Array, Indices, Mask
+from olcvx.solvers.attempts import UNBOUNDED as UNBOUNDED
+from olcvx.solvers.attempts import WANTED, Attempts, Solution, bend
 from olcvx.solvers.backends import Backend
 from olcvx.solvers.base import Extra, Step
 from olcvx.solvers.model import Model
@@ -40,8 +41,13 @@ class Assembly:
             _nothing(model.declared),
             _nothing(model.declared),
         ]
+        self.is_shifted = False
         if with_R:
-            programs[1] = declaration.R.compiler.program(model.values)
+            programs[1] = R = declaration.R.compiler.program(model.values)
+            shift = _off_the_edge(model)
+            if shift.any():
+                programs[1] = replace(R, b=R.b - R.A @ model.padded(shift, R.width))
+                self.is_shifted = True
         elif model.unread_domain is not None:
             programs[1] = model.unread_domain
         if with_penalty and declaration.penalty is not None:
@@ -52,7 +58,7 @@ class Assembly:
         width = self.R.width
         idle = Program(sp.csr_array((1, width)), np.ones(1), {"nonneg": [1]}, np.zeros(width))
         self.program, self.owners = intersect([*placed, idle])
-        self._attempts = Attempts(backend(self.program))
+        self._attempts = Attempts(backend(self.program), _loose_columns(model, with_R))
         self.linear_rows = np.flatnonzero(self.owners == 0)[: self.linear.b.size]
         self._transposed = self._attempts.transposed
         self._plain_P = _upper(self.R.P, width)
@@ -89,7 +95,12 @@ class Assembly:
         size = max(np.abs(q).max(), np.abs(P.data).max(initial=0))
         if size <= _LARGE:
             return self._attempts.best(P, q, size if 0 < size < 1 else 1.0)
-        rough = self._attempts.best(P, q, size, rough=True)
+        try:
+            rough = self._attempts.best(P, q, size, rough=True)
+        except (EmptySetError, UnboundedError):
+            raise
+        except SolveError:
+            return self._attempts.best(P, q, 1.0)  # as on an open K, where z grows with the cost
         found = self._refined(P, q, rough)
         if found is rough and rough.error > WANTED:
             return self._refined(P, q, self._attempts.best(P, q, size))
@@ -186,22 +197,20 @@ class Conic:
     def solve(self, cost: Array, weight: float, extra: Extra | None) -> Step:
         model, own = self.model, self.model.polyhedron
         assembly = self.assembly(weight > 0, extra is not None and extra.penalty_weight > 0)
-        unit = weight or _size_of(cost, extra)
+        unit = _size_of(cost, extra)
+        unit = max(weight, 1e-100 * unit) if weight else unit  # or cost / weight could overflow
         P, q = assembly.objective(cost, extra, unit)
         found = assembly.solve(P, q)
         self.last = assembly, found
         z = np.clip(found.z[: own.width], own.lower, own.upper)
-        scale = 1 + np.abs(assembly.program.b).max() + np.abs(q).max()
-        if np.abs(z[: model.size]).max() > 1e7 * scale and not P.diagonal()[: model.size].all():
-            raise UnboundedError(UNBOUNDED)  # as with −ln x, which falls too slowly to be caught
         value = model.R_value(z)
         gap = unit * (found.gap + np.abs(q[: own.width]) @ np.abs(z - found.z[: own.width]))
         if weight == 0:
             return Step(z[: model.size], value, None, gap)
-        claimed = assembly.R.objective(found.z)
+        claimed = value if assembly.is_shifted else assembly.R.objective(found.z)
         if not np.isfinite(value):
             value = claimed  # rounding has put z on the wrong side of a barrier
-        gradient = self._gradient(cost / weight, z, assembly.pull_of_R(P, q, found))
+        gradient = self._gradient(cost / unit, z, assembly.pull_of_R(P, q, found))
         return Step(z[: model.size], value, gradient, gap + weight * max(value - claimed, 0))
 
     def _gradient(self, cost: Array, z: Array, pull: Array) -> Array:
@@ -220,7 +229,7 @@ class Conic:
         )
 
 
-def _bounds_that_bind(model: Model) -> tuple[np.ndarray, np.ndarray]:
+def _bounds_that_bind(model: Model) -> tuple[Mask, Mask]:
     """Leave out bounds that a steep R or the rows already imply.
 
     Their multipliers would soak up the part of ∇R that tells e⁻²⁰ from e⁻⁵⁰.
@@ -233,6 +242,37 @@ def _bounds_that_bind(model: Model) -> tuple[np.ndarray, np.ndarray]:
         own.lower > np.maximum(steep.lower, implied_lower),
         own.upper < np.minimum(steep.upper, implied_upper),
     )
+
+
+def _off_the_edge(model: Model) -> Array:
+    """How far to move, for R alone, each entry that K fixes at a steep edge.
+
+    No multiplier exists there, and solvers stall. Where R is separable the move adds a constant.
+    """
+    R, own = model.R, model.polyhedron
+    shift = np.zeros(model.declared)
+    if not R.is_explicit or R.coupling is not None:
+        return shift
+    is_fixed = (own.lower == own.upper)[: model.declared]
+    room = np.minimum((R.domain[1] - R.domain[0]) / 2, 1)
+    for curve in R.curves:
+        at_edge = is_fixed[curve.columns] & (own.lower[curve.columns] == curve.origin)
+        if curve.is_barrier and at_edge.any():
+            raise EmptySetError(
+                "The regularizer is infinite on all of K, which holds an entry at the edge of its "
+                "barrier. Leave that entry out of R, or use ol.entropy."
+            )
+        if curve.is_steep:
+            shift[curve.columns[at_edge]] = (curve.sign * room[curve.columns])[at_edge]
+    return shift
+
+
+def _loose_columns(model: Model, with_R: bool) -> Indices:
+    """The declared columns that neither bounds nor a term that outgrows any cost hold back."""
+    held = np.isfinite(model.polyhedron.upper - model.polyhedron.lower)[: model.declared]
+    for curve in model.R.curves if with_R else []:
+        held[curve.columns] |= curve.kind == "entropy" or curve.power > 1
+    return np.flatnonzero(~held)
 
 
 def _size_of(cost: Array, extra: Extra | None) -> float:

@@ -195,8 +195,10 @@ class Polyhedron:
             caps = np.where(equal[rows] | (length[rows] > 0), level, np.inf)
             floors = np.where(equal[rows] | (length[rows] < 0), level, -np.inf)
             room, margin = caps.min() - floors.max(), _ROUNDING * np.abs(level).max()
+            if room < -1e-8 * max(np.abs(level).max(), 1):
+                raise EmptySetError(EMPTY)
             if room < -margin:
-                continue  # the solver decides whether the set is empty
+                continue  # so close that the solver decides whether the set is empty
             keep[rows] = False
             keep[rows[caps.argmin()]] = np.isfinite(caps.min())
             if room <= margin:

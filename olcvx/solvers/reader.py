@@ -10,7 +10,6 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.quad_form import QuadForm
 from scipy.special import xlogy
 
@@ -28,7 +27,7 @@ _PROBE = 2.0**60
 
 def read_terms(layout: Layout, expression: cp.Expression) -> Terms:
     """`expression` must be scalar, and hold no Parameter."""
-    atoms = _outermost_atoms(expression)
+    atoms = trees.outermost_atoms(expression)
     outputs = [cp.Variable(atom.shape) for atom in atoms]
     (outer,) = trees.substitute([expression], zip(atoms, outputs, strict=True))
     origin = {v.id: np.zeros(v.shape) for v in [*layout.variables, *outputs]}
@@ -40,20 +39,6 @@ def read_terms(layout: Layout, expression: cp.Expression) -> Terms:
         except Unsuitable:
             reader.terms.unread.append(trees.describe(atom, 96))
     return reader.finish()
-
-
-def _outermost_atoms(expression: cp.Expression) -> list[cp.Expression]:
-    found, seen, stack = [], set(), [expression]
-    while stack:
-        node = stack.pop()
-        if id(node) in seen or node.is_affine():
-            continue
-        seen.add(id(node))
-        if isinstance(node, AffAtom):
-            stack.extend(reversed(node.args))
-        else:
-            found.append(node)
-    return found
 
 
 class _Reader:
