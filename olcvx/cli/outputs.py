@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 
 
-def check_paths(*, read: Mapping[str, Path | None], written: Mapping[str, Path | None]) -> None:
+def check_paths(written: Mapping[str, Path | None], read: Mapping[str, Path | None]) -> None:
     """Refuse now what would fail after a long run, or would overwrite one of its other files."""
     taken = {os.path.realpath(path): option for option, path in read.items() if path}
     for option, path in written.items():
@@ -102,11 +102,12 @@ def _title(result: Result) -> str:
 
 @contextmanager
 def _picture(path: Path, size: tuple[float, float]) -> Iterator["Axes"]:
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=size, layout="constrained")
     yield figure.add_subplot()
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, rc_context({"svg.fonttype": "none"}):
         warnings.simplefilter("always", UserWarning)
         figure.savefig(path, dpi=130)
     if caught:  # A font that lacks a script warns once for each letter.

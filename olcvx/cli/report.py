@@ -20,6 +20,8 @@ def print_json(result: Result) -> None:
     summary = result.summary
     if result.commute.trip.simulated or result.repeated:
         tell(_days(result))
+    if summary.expected is None:
+        tell(_unknown(result))
     totals = {
         "rounds": len(result.commute.entries),
         "expected_cost": summary.expected,
@@ -72,6 +74,11 @@ def _days(result: Result) -> str:
     return text if result.new == len(days) else f"{text} ({result.new:,} new)"
 
 
+def _unknown(result: Result) -> str:
+    day = next(entry.day for entry in result.commute.entries if entry.expected is None)
+    return f"Regret is unknown: it needs every edge's cost, and day {day_key(day)} gives only some."
+
+
 def _print_totals(result: Result) -> None:
     summary, days = result.summary, len(result.commute.entries)
     rows = {
@@ -99,7 +106,7 @@ def _print_totals(result: Result) -> None:
     Console().print(table)
     print()
     if summary.regret is None:
-        print("Regret is unknown, because the log does not give every edge's cost on every day.")
+        print(_unknown(result))
     elif summary.bound is None:
         print(f"Regret {number(summary.regret)}. No bound is proved in this mode.")
     else:

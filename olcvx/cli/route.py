@@ -1,9 +1,8 @@
 """The arguments of `olcvx route`."""
 
 from contextlib import ExitStack
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -12,16 +11,6 @@ from olcvx.cli.terminal import tell
 from olcvx.errors import InputError
 from olcvx.routing import commute_state
 from olcvx.routing.files.limits import LIMITS
-
-
-class Feedback(StrEnum):
-    full = "full"
-    route = "route"
-
-
-class Missing(StrEnum):
-    error = "error"
-    last = "last"
 
 
 def route(
@@ -67,7 +56,7 @@ def route(
         ),
     ] = None,
     feedback: Annotated[
-        Feedback | None,
+        Literal["full", "route"] | None,
         Option(help="See every edge's cost each day (the default), or only the route driven."),
     ] = None,
     drift: Annotated[
@@ -81,8 +70,9 @@ def route(
         str | None, Option(metavar="NAME", help="The network's column to start from.")
     ] = None,
     missing: Annotated[
-        Missing, Option(help="What a gap in the log means: an error, or the edge's last cost.")
-    ] = Missing.error,
+        Literal["error", "last"],
+        Option(help="What a gap in the log means: an error, or the edge's last cost."),
+    ] = "error",
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="The decimal mark, . or , if 1,234 is ambiguous.")
     ] = None,
@@ -111,10 +101,9 @@ def route(
     if costs and days:
         raise InputError("--costs gives real days and --days simulates them. Give one of the two.")
     learns = bool(costs or days or not state)
-    outputs.check_paths(
-        read={"NETWORK": network, "--costs": costs, "--state": None if learns else state},
-        written={"--state": state if learns else None, "--plot": plot, "--map": map_, "--out": out},
-    )
+    written = {"--state": state if learns else None, "--plot": plot, "--map": map_, "--out": out}
+    read = {"NETWORK": network, "--costs": costs, "--state": None if learns else state}
+    outputs.check_paths(written, read)
     request = commute.Request(
         network=network,
         source=source,
@@ -123,11 +112,11 @@ def route(
         days=days or (commute.DAYS if learns and not costs else None),
         seed=seed,
         state=state,
-        feedback=feedback and ("route" if feedback is Feedback.route else "full"),
+        feedback=feedback,
         drift=drift,
         closed=closed or [],
         weight=weight,
-        missing=missing.value,
+        missing=missing,
         decimal=decimal,
         dayfirst=dayfirst,
     )
@@ -136,6 +125,7 @@ def route(
             waiting = f"Waiting for another run to finish with {state}."
             stack.enter_context(commute_state.locked(state, lambda: tell(waiting)))
         result = commute.run(request)
+    outputs.check_paths(written, {"the state's network": Path(result.origin)})
     if out:
         outputs.write_days(result, out)
     if plot:

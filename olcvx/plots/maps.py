@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 SIZE = (7.5, 6.0)
 MOST_NODES_TO_NAME = 40
 FULL_FLOW_WIDTH = 11
+BACKDROP = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.8}
 ROAD = {"color": "0.78"}
 FLOW = {"color": "#A5D2EE", "label": "learned flow"}
 ROUTE = {"color": style.COLOURS[0], "linewidth": 3.6, "label": "tomorrow's route"}
@@ -58,6 +59,7 @@ def plot_map(
             f"flow has shape {shares.shape}, but it needs one entry for each of the network's "
             f"{len(edges):,} edges. Pass the network that the router was made from."
         )
+    routes: list[tuple[dict[str, Any], Route]]
     routes = [(look, way) for look, way in ((ROUTE, route), (BEST, best)) if way is not None]
     used = {edges[i]: shares[i] for i in np.flatnonzero(shares > 1e-4)}
     visited = {node for _, way in routes for node in way.nodes}
@@ -83,7 +85,8 @@ def plot_map(
     keys = [Line2D([], [], **look) for look in looks]
     ax.legend(handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
     ax.set_title(title or "", **style.AS_TYPED)
-    ax.text(1, 0, _note(G, to_scale), transform=ax.transAxes, ha="right", va="bottom", fontsize=7)
+    corner: dict[str, Any] = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
+    ax.text(1, 0, _note(G, to_scale), fontsize=8, bbox=BACKDROP, **corner)
     return ax
 
 
@@ -108,8 +111,6 @@ def _draw(ax: "Axes", lines: Sequence[np.ndarray], **look: Any) -> None:
 
 
 def _name_nodes(ax: "Axes", places: Places, ends: Sequence[Hashable]) -> None:
-    from matplotlib.patheffects import withStroke
-
     for node in places if len(places) <= MOST_NODES_TO_NAME else ends:
         is_end = node in ends
         ax.plot(*places[node], "o", color="0.1", markersize=8 if is_end else 3, zorder=4)
@@ -121,7 +122,7 @@ def _name_nodes(ax: "Axes", places: Places, ends: Sequence[Hashable]) -> None:
             ha="center",
             fontsize=10 if is_end else 8,
             fontweight="bold" if is_end else "normal",
-            path_effects=[withStroke(linewidth=3, foreground="white")],
+            bbox=BACKDROP,
             zorder=5,
             **style.AS_TYPED,
         )

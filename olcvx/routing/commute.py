@@ -75,8 +75,8 @@ class Commute:
         self.last: Array | None = None
         self._weights = np.array([value for *_, value in network.edges(data="weight")])
         self._routes: dict[tuple[int, ...], tuple[int, ...]] = {}
-        # A search remembers its last answer, so the leader costs one search a day and not two.
-        self._leaders = self.router.K._paths.search()
+        # A search that is kept goes no further than its last route, and never repeats itself.
+        self._by_total, self._by_day = self.router.K._paths.search(), self.router.K._paths.search()
 
     def learn(self, day: Day, costs: Array, digest: str | None = None) -> None:
         """Drive today's route and learn. An infinite cost is a closed road, and NaN is unknown."""
@@ -91,13 +91,13 @@ class Commute:
             self.totals = None
         elif self.totals is not None:
             past = self.totals if self.entries else self._weights
-            followed = self._shortest(np.where(closed, np.inf, past), self._leaders)
+            followed = self._shortest(np.where(closed, np.inf, past), self._by_total)
             self.totals = self.totals + loss.gradient(flow)
-            best = self._shortest(self.totals, self._leaders)
+            best = self._shortest(self.totals, self._by_total)
             entry = entry._replace(
                 expected=loss.value(flow),
                 leader=fsum(costs[followed]),
-                shortest=fsum(costs[self._shortest(costs)]),
+                shortest=fsum(costs[self._shortest(costs, self._by_day)]),
                 best_fixed=fsum(self.totals[best]),
                 bound=self.router.bound(self.route_along(best)),
             )
