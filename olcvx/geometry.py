@@ -9,7 +9,7 @@ import numpy as np
 
 from olcvx import trees
 from olcvx.checks import positive_number
-from olcvx.errors import DeclarationError, InputError, UnboundedError
+from olcvx.errors import DeclarationError, InputError
 from olcvx.layout import Action, Array
 from olcvx.regularizers import convex_term
 from olcvx.sets import ActionSet

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,14 +14,15 @@ from olcvx.layout import Array
 from olcvx.solvers.backends import backend_named
 from olcvx.solvers.base import Extra, Method, Step, Unsuitable
 from olcvx.solvers.centring import Centring
+from olcvx.solvers.choice import candidates
 from olcvx.solvers.conic import UNBOUNDED, Conic
+from olcvx.solvers.engine import Fast
 from olcvx.solvers.linear import LinearProgram
 from olcvx.solvers.model import Model
 from olcvx.solvers.polyhedron import Polyhedron
 from olcvx.solvers.working_set import WorkingSet
 
-# In order of preference. Each raises Unsuitable if the model is outside its class.
-METHODS: list[Callable[[Model], Method]] = []
+Built = TypeVar("Built")
 
 
 @dataclass
@@ -40,41 +42,65 @@ class Dispatcher:
         self.tally = tally
         self.conic = Conic(model, backend_named(solver or "CLARABEL"))
         self.obstacles: list[str] = []
-        self._oracle_method = self._built(WorkingSet)
-        self._waiting = list(METHODS)
-        self._methods: list[Method] = []
+        self.oracle_method = self._built(lambda: WorkingSet(model))
+        self._waiting = list(candidates(model))
+        self._methods: list[Fast] = []
+        self._misses = self._rest = 0
 
-    def _built(self, build: Callable[[Model], Method]) -> Method | None:
+    def _built(self, build: Callable[[], Built]) -> Built | None:
         try:
-            return None if self.solver else build(self.model)
+            return None if self.solver else build()
         except Unsuitable as obstacle:
             if str(obstacle) and str(obstacle) not in self.obstacles:
                 self.obstacles.append(str(obstacle))
             return None
 
-    def methods(self) -> Iterator[Method]:
-        """The fast methods that suit the model. Each is built only once the others have failed."""
-        if self._oracle_method is not None:
-            yield self._oracle_method
+    def _fast_methods(self) -> Iterator[Fast]:
+        """Those that suit the model. Each is built only once the others have failed."""
         yield from self._methods
         while self._waiting:
-            if method := self._built(self._waiting[0]):
-                self._methods.append(method)
+            with np.errstate(all="ignore"):
+                engine = self._built(self._waiting[0])
             del self._waiting[0]
-            if method:
-                yield method
+            if engine is not None:
+                self._methods.append(Fast(self.model, engine))
+                yield self._methods[-1]
+
+    def methods(self) -> Iterator[Method]:
+        if self.oracle_method is not None and self.oracle_method.takes_weight:
+            yield self.oracle_method
+        yield from self._fast_methods()
 
     def solve(self, cost: Array, weight: float, extra: Extra | None, break_ties: bool) -> Step:
         if weight == 0 and extra is None:
             return self._lowest(cost, break_ties)
-        failed = False
+        if self._rest:
+            self._rest -= 1
+            self.tally.fallbacks += 1
+            return self._by_cones(self.centred(cost, compiling=True), weight, extra)
+        tried = False
         for method in self.methods():
             if (step := method.solve(cost, weight, extra)) is not None:
                 self.tally.solved[method.name] += 1
+                self._misses = 0
                 return step
-            failed = True
-        self.tally.fallbacks += failed
-        step = self.conic.solve(self.centred(cost, compiling=True), weight, extra)
+            tried = True
+        cost = self.centred(cost, compiling=True)
+        step = self._by_cones(cost, weight, extra)
+        if not tried:
+            return step
+        self.tally.fallbacks += 1
+        near = self.conic.last[1].z[: self.model.polyhedron.width]
+        for fast in self._methods:
+            if (polished := fast.solve(cost, weight, extra, near)) is not None:
+                return polished
+        # Methods that keep failing only add their time to the conic solver's, so rest them.
+        self._misses += 1
+        self._rest = min(max(self._misses - 4, 0) ** 2, 50)
+        return step
+
+    def _by_cones(self, cost: Array, weight: float, extra: Extra | None) -> Step:
+        step = self.conic.solve(cost, weight, extra)
         self.tally.solved[self.conic.name] += 1
         return step
 
@@ -85,7 +111,7 @@ class Dispatcher:
 
     def centred(self, cost: Array, *, compiling: bool = False) -> Array:
         """The cost without a large part that is constant on K."""
-        if self._oracle_method is not None and not compiling:
+        if self.oracle_method is not None and not compiling:
             return cost  # the oracle may decline negative entries
         return self._centring(cost)
 
@@ -101,8 +127,12 @@ class Dispatcher:
     def _lowest(self, cost: Array, break_ties: bool) -> Step:
         """The step at weight 0."""
         model = self.model
-        if self._oracle_method is not None and (step := self._oracle_method.solve(cost, 0.0, None)):
-            self.tally.solved[self._oracle_method.name] += 1
+        by_oracle = self.oracle_method
+        if by_oracle and (step := by_oracle.solve(cost, 0.0, None, break_ties=break_ties)):
+            self.tally.solved[by_oracle.name] += 1
+            return step
+        if (fast := next(self._fast_methods(), None)) and (step := fast.lowest(cost)):
+            self.tally.solved[fast.name] += 1
             return step
         break_ties = break_ties and not model.declaration.R.expression.is_affine()
         cost = self.centred(cost, compiling=True)
@@ -115,8 +145,7 @@ class Dispatcher:
             return step if face is None else self._least_R_on(face, cost, step, margin=0.0)
         if program and program.is_unbounded:
             raise UnboundedError(UNBOUNDED)
-        step = self.conic.solve(cost, 0.0, None)
-        self.tally.solved[self.conic.name] += 1
+        step = self._by_cones(cost, 0.0, None)
         if not break_ties:
             return step
         assembly, found = self.conic.last

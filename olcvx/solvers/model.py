@@ -33,16 +33,7 @@ class Term:
     @cached_property
     def domain(self) -> list[cp.Constraint]:
         """The constraints that hold wherever the term is finite."""
-        atoms = [
-            node for node in trees.walk([self.expression]) if isinstance(node, cp.atoms.atom.Atom)
-        ]
-        return [
-            rule
-            for atom in atoms
-            if not atom.is_constant()
-            for rule in atom._domain()
-            if rule.variables()
-        ]
+        return trees.domain_of([self.expression])
 
     def terms(self, values: dict[int, Array]) -> Terms:
         own = [values[id(parameter)] for parameter in self.parameters]
@@ -69,11 +60,20 @@ class Declaration:
         roots = [*K._parameters, *(term.expression for term in self.terms)]
         self.parameters = trees.parameters_in(roots)
         auxiliary = {id(v) for v in K._variables[len(K.layout.variables) :]}
+        self._without: dict[int, Compiler] = {}
         self.R_is_in_x = not any(id(v) in auxiliary for v in self.R.expression.variables())
 
     @cached_property
     def set_compiler(self) -> Compiler:
         return Compiler(self.layout, constraints=self.K.constraints, attributes=True)
+
+    def compiler_without(self, position: int) -> Compiler:
+        """A compiler of K without one of its constraints."""
+        if position not in self._without:
+            others = self.K.constraints
+            del others[position]
+            self._without[position] = Compiler(self.layout, constraints=others, attributes=True)
+        return self._without[position]
 
     @cached_property
     def domain_compiler(self) -> Compiler:
@@ -96,6 +96,7 @@ class Model:
         self.size = declaration.K.layout.size
         self.declared = declaration.layout.size
         self.oracle = declaration.K._oracle
+        self.is_whole = True
 
     @cached_property
     def R(self) -> Terms:
@@ -156,11 +157,17 @@ class Model:
     def restricted(self, polyhedron: Polyhedron) -> Self:
         """This model with its linear constraints replaced, as by those of one face."""
         smaller = copy.copy(self)
-        smaller.oracle = None
+        smaller.oracle, smaller.is_whole = None, False
         smaller.__dict__.pop("feasible", None)
         smaller.polyhedron = polyhedron.simplified()
         smaller.curved = self.curved.placed(np.arange(self.curved.width), polyhedron.width)
         return smaller
+
+    def without(self, position: int) -> Self:
+        """This model without one of K's constraints."""
+        larger = type(self)(self.declaration, self.values)
+        larger._set_program = self.declaration.compiler_without(position).program(self.values)
+        return larger
 
     def padded(self, cost: Array, width: int) -> Array:
         """A vector over the first columns, with zeros for the rest."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -34,6 +34,16 @@ class Curve:
     def is_barrier(self) -> bool:
         """Whether the value is infinite at the origin."""
         return self.kind == "log" or (self.kind == "power" and self.power < 0)
+
+    def on(self, place: Indices) -> "Curve":
+        """This curve with column j moved to `place[j]`; -1 drops a column."""
+        kept = place[self.columns] >= 0
+        parts = (place[self.columns], self.weight, self.sign, self.origin)
+        return Curve(self.kind, self.power, *(part[kept] for part in parts))
+
+    def scaled(self, factor: float) -> "Curve":
+        weight = factor * self.weight
+        return Curve(self.kind, self.power, self.columns, weight, self.sign, self.origin)
 
     def distance(self, z: Array) -> Array:
         distance = self.sign * (z[self.columns] - self.origin)
@@ -96,8 +106,8 @@ class Terms:
     linear: Array
     diagonal: Array
     constant: float = 0.0
-    coupling: sp.csr_array | None = None
-    """The Hessian's entries off the diagonal."""
+    coupling: Any = None
+    """The Hessian's entries off the diagonal: sparse, or dense where a metric is part of it."""
     curves: list[Curve] = field(default_factory=list)
     kinks: list[Curve] = field(default_factory=list)
     """Absolute values: even curves of power 1."""
@@ -181,10 +191,33 @@ class Terms:
             diagonal=self.diagonal + factor * other.diagonal,
             constant=self.constant + factor * other.constant,
             coupling=coupling,
-            curves=self.curves + [replace(c, weight=factor * c.weight) for c in other.curves],
-            kinks=self.kinks + [replace(c, weight=factor * c.weight) for c in other.kinks],
+            curves=self.curves + [curve.scaled(factor) for curve in other.curves],
+            kinks=self.kinks + [kink.scaled(factor) for kink in other.kinks],
             spectral=self.spectral + [replace(s, weight=factor * s.weight) for s in other.spectral],
             edges=self.edges + other.edges,
             zeros=self.zeros + other.zeros,
             unread=self.unread + other.unread,
         )
+
+    def on(self, columns: Indices, z: Array) -> "Terms":
+        """The terms as a function of these columns of z, up to a constant; the rest stay fixed.
+
+        z may have more columns than the terms do, and has zeros in `columns`.
+        """
+        own = columns[columns < self.linear.size]
+        spare = np.zeros(columns.size - own.size)
+        place = np.full(self.linear.size, -1)
+        place[own] = np.arange(own.size)
+        linear, coupling = self.linear, self.coupling
+        if coupling is not None:
+            linear = linear + coupling @ z[: linear.size]
+            coupling = coupling[own][:, own]
+            if spare.size:
+                coupling = sp.csr_array(coupling)
+                coupling.resize((columns.size, columns.size))
+        curves, kinks = (
+            [moved for curve in group if (moved := curve.on(place)).columns.size]
+            for group in (self.curves, self.kinks)
+        )
+        linear, diagonal = (np.concatenate([v[own], spare]) for v in (linear, self.diagonal))
+        return Terms(linear, diagonal, 0.0, coupling, curves, kinks)

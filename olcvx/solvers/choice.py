@@ -1,0 +1,96 @@
+"""Which fast methods suit a model, best first. The choice rests on the expressions alone."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from olcvx.solvers.ball import Ball
+from olcvx.solvers.base import Unsuitable
+from olcvx.solvers.budget import Budget, read_limit
+from olcvx.solvers.dense_qp import DenseQP
+from olcvx.solvers.engine import Engine, InTurn, on_free_columns
+from olcvx.solvers.model import Model
+from olcvx.solvers.polyhedron import Polyhedron
+from olcvx.solvers.separable import Box, dual_newton, require_separable
+from olcvx.solvers.simplex import Simplex
+from olcvx.solvers.sparse_qp import SparseQP
+from olcvx.solvers.spectral import Spectral
+from olcvx.solvers.terms import Terms
+
+Build = Callable[[], Engine]
+
+
+def candidates(model: Model) -> Iterator[Build]:
+    """Each builds an engine, or raises `Unsuitable` with what stands in the way."""
+    if model.is_whole:
+        yield partial(_with_limit, model)
+    yield partial(Spectral, model, _in_turn)
+    for position in range(len(_ON_POLYHEDRA)):
+        yield partial(_polyhedral, model, position)
+
+
+def _all_terms(model: Model) -> Terms:
+    terms = model.R if model.penalty is None else model.R.plus(model.penalty, 1.0)
+    if terms.unread:
+        raise Unsuitable(f"the term {terms.unread[0]} is not one that a fast method reads")
+    if terms.spectral:
+        raise Unsuitable("a function of eigenvalues needs a set that limits only eigenvalues")
+    return terms
+
+
+def _polyhedral(model: Model, position: int) -> Engine:
+    terms = _all_terms(model)
+    if model.curved.b.size:
+        raise Unsuitable(model.blame(model.curved.curved_kinds))
+    return _ON_POLYHEDRA[position](model.polyhedron, terms)
+
+
+def _with_limit(model: Model) -> Engine:
+    limit = read_limit(model)
+    terms = _all_terms(model)
+    rest = model.without(limit.position)
+    if rest.curved.b.size:
+        raise Unsuitable
+    polyhedron = rest.polyhedron
+    if limit.terms.curves:
+        polyhedron = polyhedron.within(*limit.terms.domain).simplified()
+    return InTurn(
+        [
+            partial(Ball, polyhedron, terms, limit.terms, limit.level),
+            lambda: Budget(_in_turn(polyhedron, terms.plus(limit.terms, 1.0)), limit),
+        ]
+    )
+
+
+def _box(polyhedron: Polyhedron, terms: Terms) -> Engine:
+    def build(own: Polyhedron, terms: Terms) -> Engine:
+        engine = Box(own, terms)
+        # With no term at all, a box still has its corners to offer.
+        if terms.diagonal.any() or not terms.is_quadratic:
+            require_separable(terms)
+        return engine
+
+    return on_free_columns(build, polyhedron, terms)
+
+
+def _small_qp(polyhedron: Polyhedron, terms: Terms) -> Engine:
+    """DAQP leads where dense algebra is cheap, or where there is no sparsity to use."""
+    width, rows = polyhedron.width, polyhedron.b.size
+    coupled = 0 if terms.coupling is None else terms.coupling.nnz
+    is_dense = coupled > 0.1 * width**2 or (polyhedron.A.nnz > 0.1 * width * rows > 0.02 * width**2)
+    if width > 150 and not is_dense:
+        raise Unsuitable
+    return on_free_columns(DenseQP, polyhedron, terms)
+
+
+_ON_POLYHEDRA: list[Callable[[Polyhedron, Terms], Engine]] = [
+    _box,
+    partial(on_free_columns, Simplex),
+    _small_qp,
+    dual_newton,
+    partial(on_free_columns, SparseQP),
+    partial(on_free_columns, DenseQP),
+]
+
+
+def _in_turn(polyhedron: Polyhedron, terms: Terms) -> Engine:
+    return InTurn([partial(build, polyhedron, terms) for build in _ON_POLYHEDRA])

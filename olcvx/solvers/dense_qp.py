@@ -1,0 +1,120 @@
+"""A quadratic over a polyhedron of modest size, by DAQP's dual active-set method."""
+
+from typing import Any
+
+import daqp
+import numpy as np
+import scipy.sparse as sp
+
+from olcvx.layout import Array
+from olcvx.solvers.base import Unsuitable
+from olcvx.solvers.engine import Engine, Found
+from olcvx.solvers.interior import independent_rows
+from olcvx.solvers.polyhedron import Polyhedron
+from olcvx.solvers.terms import Terms
+
+_TOLERANCE = 1e-11
+# DAQP's code for an equality, and its number for no bound.
+_EQUALITY, _ENDLESS = 5, 1e30
+
+
+def require_quadratic(terms: Terms) -> None:
+    if not terms.is_quadratic:
+        raise Unsuitable("R is not a quadratic")
+
+
+class DenseQP(Engine):
+    name = "active set (DAQP)"
+    why = "K is a polyhedron, and R is a quadratic"
+
+    def __init__(self, polyhedron: Polyhedron, terms: Terms) -> None:
+        require_quadratic(terms)
+        width = polyhedron.width
+        if not 0 < width <= 2000 or polyhedron.b.size * width > 1e7:
+            raise Unsuitable
+        own = polyhedron.keeping(independent_rows(polyhedron))
+        self._own, self._A = own, np.ascontiguousarray(own.A.toarray())
+        self._absolute = np.abs(self._A)
+        self._low = np.maximum(np.r_[own.lower, np.where(own.equal, own.b, -np.inf)], -_ENDLESS)
+        self._high = np.minimum(np.r_[own.upper, own.b], _ENDLESS)
+        self._sense = np.r_[np.zeros(width), _EQUALITY * own.equal].astype(np.intc)
+        self._is_inequality = self._sense == 0
+        limits = np.abs(np.r_[self._low, self._high])
+        self._reach = min(1.0, limits[limits < _ENDLESS].max(initial=0) or 1.0)
+        self._terms: Terms | None = None
+        self._solver: Any = None
+
+    def minimize(self, terms: Terms, cost: Array) -> Found | None:
+        if not terms.is_quadratic:
+            return None
+        if terms is not self._terms:
+            self._set_hessian(terms)
+        cost = (cost + terms.linear) / self._unit
+        for _ in range(2):
+            if (found := self._refined(cost)) is not None:
+                z, gap = found
+                bent = self._unit * self._hessian.dot(z)
+                value = float(z.dot(bent / 2 + terms.linear)) + terms.constant
+                return Found(z, bent + terms.linear, gap * self._unit, value)
+            self._solver = None  # start afresh
+        return None
+
+    def _set_hessian(self, terms: Terms) -> None:
+        hessian = np.diag(terms.diagonal)
+        if (coupling := terms.coupling) is not None:
+            hessian += coupling.toarray() if sp.issparse(coupling) else coupling
+        self._terms, self._unit = terms, float(terms.diagonal.max()) or 1.0
+        self._hessian = hessian / self._unit
+        if self._solver is not None and self._solver.update(H=self._hessian.copy()) < 0:
+            self._solver = None
+
+    def _refined(self, cost: Array) -> tuple[Array, float] | None:
+        """Rounding grows with the cost, so solve a large one again without its multipliers.
+
+        That leaves the minimizer alone, as long as their constraints stay tight.
+        """
+        taken, width = 0 * self._low, cost.size
+        for _ in range(4):
+            size = float(np.abs(cost).max())
+            if (answer := self._solve(cost, size)) is None:
+                return None
+            z, multipliers = answer
+            if (gap := self._checked(cost, z, multipliers, taken)) is not None:
+                return np.minimum(np.maximum(z, self._own.lower), self._own.upper), gap
+            if size < 100 * self._reach:
+                return None
+            margin = np.where(self._is_inequality, 1e-6 * size + self._reach, 0)
+            excess = np.sign(multipliers) * np.maximum(np.abs(multipliers) - margin, 0)
+            cost, taken = cost + excess[:width] + excess[width:].dot(self._A), taken + excess
+        return None
+
+    def _solve(self, cost: Array, size: float) -> tuple[Array, Array] | None:
+        tolerance = max(1e-13 * self._reach, 2.0 ** np.ceil(np.log2(size)) * 1e-14)
+        if self._solver is None:
+            solver = daqp.Model()
+            data = (self._hessian, cost, self._A, self._high, self._low, self._sense)
+            if solver.setup(*(array.copy() for array in data))[0] < 0:
+                return None
+            self._solver, self._tolerance = solver, 0.0
+        elif self._solver.update(f=cost) < 0:
+            return None
+        if tolerance != self._tolerance:
+            self._solver.settings = {"primal_tol": tolerance, "eta_prox": tolerance}
+            self._tolerance = tolerance
+        z, _, status, info = self._solver.solve()
+        return (np.array(z), np.array(info["lam"])) if status > 0 else None
+
+    def _checked(self, cost: Array, z: Array, multipliers: Array, taken: Array) -> float | None:
+        """The duality gap, if the optimality conditions hold."""
+        width, size = z.size, np.abs(z)
+        levels = np.concatenate([z, self._A.dot(z)])
+        slack = _TOLERANCE * (np.concatenate([size, self._absolute.dot(size)]) + self._reach)
+        whole = multipliers + taken
+        miss = np.where(whole > 0, self._high - levels, np.where(whole < 0, levels - self._low, 0))
+        is_inside = (levels <= self._high + slack) & (levels >= self._low - slack)
+        if not (is_inside & (miss <= slack)).all():
+            return None
+        pull = self._hessian.dot(z) + cost + multipliers[:width] + multipliers[width:].dot(self._A)
+        if not np.abs(pull).max() <= _TOLERANCE * (size.max() + self._reach):
+            return None
+        return float(np.abs(whole).dot(np.abs(miss)) + np.abs(pull).dot(size))

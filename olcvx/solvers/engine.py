@@ -1,0 +1,217 @@
+"""The fast methods minimize read `Terms` plus a cost. This turns their answers into steps."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from olcvx.layout import Array
+from olcvx.solvers.base import Extra, Step, Unsuitable
+from olcvx.solvers.model import Model
+from olcvx.solvers.polyhedron import Polyhedron
+from olcvx.solvers.terms import Terms
+
+
+class Found(NamedTuple):
+    """A checked minimizer of terms(z) + cost·z."""
+
+    z: Array
+    slopes: Array
+    """The subgradient of the terms at z that meets the optimality conditions."""
+    gap: float
+    value: float | None = None
+    """The terms at z, where the method has that at hand."""
+
+
+class Engine:
+    """One algorithm on one set. It may keep a warm start, and what it derived from the terms."""
+
+    name: str
+    why: str
+
+    def minimize(self, terms: Terms, cost: Array) -> Found | None:
+        """The minimizer, or None if the terms are outside its class or the check fails."""
+        raise NotImplementedError
+
+    def lowest(self, cost: Array) -> Array | None:
+        """The minimizer of the cost alone, where that is plain to see and has no tie."""
+        return None
+
+    def restart(self, terms: Terms, cost: Array, near: Array) -> Found | None:
+        """Try again from a point that the conic method found."""
+        return None
+
+
+class Fast:
+    """An engine as a `Method` for one model."""
+
+    def __init__(self, model: Model, engine: Engine) -> None:
+        self.name, self.why = engine.name, engine.why
+        self._model, self._engine = model, engine
+        self._nothing = Terms.zero(model.declared)
+        self._summed: tuple[tuple[bool, float], Terms, Terms] | None = None
+
+    def solve(
+        self, cost: Array, weight: float, extra: Extra | None, near: Array | None = None
+    ) -> Step | None:
+        model = self._model
+        terms, rest, unit = model.R, None, weight
+        if extra is not None:
+            unit = weight or _size_of(extra)
+            terms, rest = self._with_extra(weight > 0, extra, unit)
+        with np.errstate(all="ignore"):
+            cost = model.padded(cost / unit, model.declared)
+            if near is None:
+                found = self._engine.minimize(terms, cost)
+            else:
+                found = self._engine.restart(terms, cost, near)
+            if found is None:
+                return None
+            z, slopes, gap, value = found
+            if rest is not None or value is None:
+                value = model.R_value(z)
+            if rest is not None and weight:
+                slopes = slopes_without(rest, model.R, z, slopes)
+        if model.declared > model.size:
+            # With auxiliary variables in R, −cost is a subgradient of R minimized over them.
+            slopes = slopes if model.declaration.R_is_in_x else -cost
+            z, slopes = z[: model.size], slopes[: model.size]
+        return Step(z, value, slopes if weight else None, gap * unit)
+
+    def lowest(self, cost: Array) -> Step | None:
+        model = self._model
+        with np.errstate(all="ignore"):
+            z = self._engine.lowest(model.padded(cost, model.declared))
+        return None if z is None else Step(z[: model.size], model.R_value(z), None, 0.0)
+
+    def _with_extra(self, with_R: bool, extra: Extra, unit: float) -> tuple[Terms, Terms]:
+        """All the terms, and those besides R, in units of `unit`."""
+        key = with_R, extra.penalty_weight / unit
+        if extra.metric is None and self._summed is not None and self._summed[0] == key:
+            return self._summed[1:]
+        rest = self._nothing
+        if extra.metric is not None:
+            rest = _quadratic(extra.metric / unit, self._model.declared)
+        if self._model.penalty is not None and extra.penalty_weight > 0:
+            rest = rest.plus(self._model.penalty, extra.penalty_weight / unit)
+        terms = self._model.R.plus(rest, 1.0) if with_R else rest
+        self._summed = (key, terms, rest) if extra.metric is None else None
+        return terms, rest
+
+
+def slopes_without(rest: Terms, kept: Terms, z: Array, slopes: Array) -> Array:
+    """The slopes of `kept`, given those of kept + rest."""
+    if kept.is_quadratic:
+        return kept.gradient(z)
+    difference = slopes - rest.gradient(z)
+    unknown = ~np.isfinite(difference)
+    for kink in rest.kinks:
+        unknown[kink.columns] |= z[kink.columns] == kink.origin
+    if not unknown.any():
+        return difference
+    direct = kept.gradient(z)
+    return np.where(unknown, np.where(np.isfinite(direct), direct, slopes), difference)
+
+
+def _quadratic(metric: Array, size: int) -> Terms:
+    if len(metric) < size:
+        metric = np.pad(metric, (0, size - len(metric)))
+    if metric.ndim == 1:
+        return Terms(np.zeros(size), metric)
+    diagonal = metric.diagonal().copy()
+    return Terms(np.zeros(size), diagonal, coupling=metric - np.diag(diagonal))
+
+
+def _size_of(extra: Extra) -> float:
+    return max(extra.penalty_weight, 0 if extra.metric is None else extra.metric.max()) or 1.0
+
+
+class InTurn(Engine):
+    """Several engines, each built only once those before it have failed."""
+
+    def __init__(self, builds: list[Callable[[], Engine]]) -> None:
+        self._waiting = builds
+        self._built: list[Engine] = []
+        if (first := next(self._engines(), None)) is None:
+            raise Unsuitable
+        self.name, self.why = first.name, first.why
+
+    def _engines(self) -> Iterator[Engine]:
+        yield from self._built
+        while self._waiting:
+            try:
+                self._built.append(self._waiting.pop(0)())
+            except Unsuitable:
+                continue
+            yield self._built[-1]
+
+    def minimize(self, terms: Terms, cost: Array) -> Found | None:
+        for engine in self._engines():
+            if (found := engine.minimize(terms, cost)) is not None:
+                return found
+        return None
+
+    def lowest(self, cost: Array) -> Array | None:
+        return self._built[0].lowest(cost)
+
+
+class Reduced(Engine):
+    """An engine that sees only the columns that the polyhedron leaves free to move."""
+
+    def __init__(self, inner: Engine, columns: np.ndarray, fixed: Array) -> None:
+        self.name, self.why = inner.name, inner.why
+        self._inner, self._columns, self._fixed = inner, columns, fixed
+        self._seen: tuple[Terms, Terms] | None = None
+
+    def minimize(self, terms: Terms, cost: Array) -> Found | None:
+        return self._widened(self._inner.minimize(self._on(terms), self._cut(cost)), terms, cost)
+
+    def restart(self, terms: Terms, cost: Array, near: Array) -> Found | None:
+        found = self._inner.restart(self._on(terms), self._cut(cost), self._cut(near))
+        return self._widened(found, terms, cost)
+
+    def lowest(self, cost: Array) -> Array | None:
+        z = self._inner.lowest(self._cut(cost))
+        return None if z is None else self._placed(z)[: cost.size]
+
+    def _on(self, terms: Terms) -> Terms:
+        if self._seen is None or self._seen[0] is not terms:
+            self._seen = terms, terms.on(self._columns, self._fixed)
+        return self._seen[1]
+
+    def _cut(self, vector: Array) -> Array:
+        whole = np.zeros(self._fixed.size)
+        whole[: vector.size] = vector
+        return whole[self._columns]
+
+    def _placed(self, vector: Array) -> Array:
+        whole = self._fixed.copy()
+        whole[self._columns] = vector
+        return whole
+
+    def _widened(self, found: Found | None, terms: Terms, cost: Array) -> Found | None:
+        if found is None:
+            return None
+        z = self._placed(found.z)[: cost.size]
+        slopes = terms.gradient(z)
+        # An entry that is fixed at a steep edge has no slope, and any number serves.
+        slopes = np.where(np.isfinite(slopes), slopes, -cost)
+        own = self._columns[self._columns < cost.size]
+        slopes[own] = found.slopes[: own.size]
+        return Found(z, slopes, found.gap)
+
+
+def on_free_columns(
+    build: Callable[[Polyhedron, Terms], Engine], polyhedron: Polyhedron, terms: Terms
+) -> Engine:
+    """Build an engine without the fixed columns, or the upper bounds that a row implies."""
+    _, implied = replace(polyhedron, upper=np.full(polyhedron.width, np.inf)).implied_bounds
+    is_free = polyhedron.lower < polyhedron.upper
+    upper = np.where(implied <= polyhedron.upper, np.inf, polyhedron.upper)
+    if is_free.all() and polyhedron.width == terms.linear.size:
+        return build(replace(polyhedron, upper=upper), terms)
+    columns, fixed = np.flatnonzero(is_free), np.where(is_free, 0, polyhedron.lower)
+    A, b = polyhedron.A[:, columns], polyhedron.b - polyhedron.A @ fixed
+    smaller = Polyhedron(polyhedron.lower[columns], upper[columns], A, b, polyhedron.equal)
+    return Reduced(build(smaller, terms.on(columns, fixed)), columns, fixed)

@@ -1,0 +1,181 @@
+"""Separable terms over a polyhedron: Newton's method on the multipliers, from the last step."""
+
+from math import ceil, isfinite, log
+
+import numpy as np
+
+from olcvx.layout import Array
+from olcvx.solvers.ascent import TOLERANCE, Ascent, Iterate
+from olcvx.solvers.balance import Balance
+from olcvx.solvers.base import Unsuitable
+from olcvx.solvers.engine import Engine, Found, on_free_columns
+from olcvx.solvers.interior import independent_rows, inward_multipliers, smallest_face
+from olcvx.solvers.polyhedron import Polyhedron
+from olcvx.solvers.response import Response, smooth_term_count
+from olcvx.solvers.rows import Rows
+from olcvx.solvers.terms import Terms
+
+# After a jump, the cost is brought in by stages that each multiply it by this.
+_GROWTH = 3.0
+
+
+def require_separable(terms: Terms) -> None:
+    if terms.coupling is not None:
+        raise Unsuitable("R has a quadratic term that couples entries")
+    if not smooth_term_count(terms).all():
+        raise Unsuitable("R is not strictly convex in every entry and auxiliary variable")
+
+
+def is_separable(terms: Terms) -> bool:
+    return terms.coupling is None and bool(smooth_term_count(terms).all())
+
+
+class DualNewton(Engine):
+    name = "dual Newton"
+    why = "K is a polyhedron, and R is a sum over entries"
+
+    def __init__(self, polyhedron: Polyhedron, terms: Terms) -> None:
+        require_separable(terms)
+        if not polyhedron.b.size:
+            raise Unsuitable
+        own = polyhedron.keeping(independent_rows(polyhedron))
+        self._rows = Rows(own)
+        self._ascent = Ascent(self._rows, own.lower)
+        self._balance = Balance(self._ascent)
+        self._own = own
+        self._response: Response | None = None
+        self._last: tuple[Array, Iterate] | None = None
+        with np.errstate(all="ignore"):
+            self._inward = inward_multipliers(own, terms)
+        self._push = self._rows.transposed.dot(self._inward)
+        self._has_barrier = bool(self._inward.any())
+
+    def has_room(self, terms: Terms) -> bool:
+        """Whether a step at no cost comes quickly, as it does if K has points off R's edges."""
+        with np.errstate(all="ignore"):
+            response = Response(terms, self._own.lower, self._own.upper)
+            return self._climb(response, 0 * self._push, self._inward, 18) is not None
+
+    def minimize(self, terms: Terms, cost: Array) -> Found | None:
+        response = self._response
+        if response is None or response.terms is not terms:
+            if not is_separable(terms):
+                return None
+            response = self._response = Response(terms, self._own.lower, self._own.upper)
+        cost = cost + response.linear
+        point = self._from_last(response, cost) or self._by_stages(response, cost)
+        if point is None:
+            self._last = None
+            return None
+        if response.entropy is not None:
+            better = self._balance.refined(response, point)
+            point = better if better is point or self._is_stationary(better, cost) else point
+        self._last = cost, point
+        slopes = response.slopes(point.s, point.z)
+        gap = float(np.abs(point.multipliers).dot(np.abs(point.residual)))
+        return Found(point.z, slopes, gap, response.value(point.z, slopes))
+
+    def _is_stationary(self, point: Iterate, cost: Array) -> bool:
+        """Whether s still equals −cost − Aᵀλ, which a long detour can spoil by rounding."""
+        drift = self._rows.transposed.dot(point.multipliers) + cost + point.s
+        return bool(drift.dot(drift) <= 1e-22 + 4e-30 * (cost.dot(cost) + point.s.dot(point.s)))
+
+    def _climb(
+        self,
+        response: Response,
+        cost: Array,
+        multipliers: Array,
+        limit: int,
+        tolerance: float = TOLERANCE,
+    ) -> Iterate | None:
+        for _ in range(2):
+            s = self._rows.transposed.dot(-multipliers) - cost
+            start = self._ascent.at(response, s, multipliers)
+            if not start.error < 1e30:
+                return None
+            point = self._ascent.climb(response, start, limit, tolerance)
+            if point is None or tolerance > TOLERANCE or self._is_stationary(point, cost):
+                return point
+            multipliers = point.multipliers
+        return None
+
+    def _from_last(self, response: Response, cost: Array) -> Iterate | None:
+        if self._last is None:
+            return None
+        last_cost, last = self._last
+        multipliers = last.multipliers
+        if (solve := self._ascent.solve) is not None:
+            multipliers = multipliers + solve(self._rows.A.dot(last.rate * (last_cost - cost)))
+            multipliers = np.maximum(multipliers, self._ascent.floor)
+        if self._has_barrier:
+            # Keep each slope on its barrier's side, and no nearer to zero than half its last value.
+            excess = self._rows.transposed.dot(-multipliers) - cost - last.s / 2
+            needed = np.max(excess / self._push, where=self._push * last.s < 0, initial=0)
+            multipliers = multipliers + needed * self._inward
+        return self._climb(response, cost, multipliers, 25)
+
+    def _by_stages(self, response: Response, cost: Array) -> Iterate | None:
+        """Start from a small cost and scale up. Multipliers grow in proportion to a large one."""
+        unit = 3.0 if response.entropy is None else 3 * response.entropy.min()
+        if self._has_barrier:
+            unit = min(unit, 0.5 * np.abs(self._push[self._push != 0]).min())
+        if not isfinite(size := np.abs(cost).max() / unit):
+            return None
+        multipliers = self._inward
+        for stage in range(ceil(log(max(size, 1), _GROWTH)), 0, -1):
+            point = self._climb(response, cost / _GROWTH**stage, multipliers, 100, 1e-4)
+            if point is None:
+                return None
+            multipliers = _GROWTH * point.multipliers
+        return self._climb(response, cost, multipliers, 200)
+
+
+def dual_newton(polyhedron: Polyhedron, terms: Terms) -> Engine:
+    """Where constraints together pin entries to a steep edge of R, no multipliers exist."""
+
+    def with_room(own: Polyhedron, terms: Terms) -> Engine:
+        engine = DualNewton(own, terms)
+        if any(curve.is_steep for curve in terms.curves) and not engine.has_room(terms):
+            face = smallest_face(own)
+            if face is None:
+                raise Unsuitable("no point inside K was found")
+            return on_free_columns(_on_face, face, terms)
+        return engine
+
+    return on_free_columns(with_room, polyhedron, terms)
+
+
+def _on_face(face: Polyhedron, terms: Terms) -> Engine:
+    return DualNewton(face, terms) if face.b.size else Box(face, terms)
+
+
+class Box(Engine):
+    name = "entry by entry"
+    why = "K is a box, and R is a sum over entries"
+
+    def __init__(self, polyhedron: Polyhedron, terms: Terms) -> None:
+        if polyhedron.b.size:
+            raise Unsuitable
+        self._lower, self._upper = polyhedron.lower, polyhedron.upper
+        self._response: Response | None = None
+
+    def minimize(self, terms: Terms, cost: Array) -> Found | None:
+        if not cost.size:
+            return Found(cost, cost, 0.0)
+        response = self._response
+        if response is None or response.terms is not terms:
+            if not is_separable(terms):
+                return None
+            response = self._response = Response(terms, self._lower, self._upper)
+        s = -(cost + response.linear)
+        z, _ = response.at(s)
+        if not isfinite(z.dot(z)):
+            return None
+        slopes = response.slopes(s, z)
+        return Found(z, slopes, 0.0, response.value(z, slopes))
+
+    def lowest(self, cost: Array) -> Array | None:
+        z = np.where(cost > 0, self._lower, self._upper)
+        size = np.abs(cost)
+        is_clear = size.min(initial=np.inf) > 1e-12 * size.max(initial=0)
+        return z if is_clear and isfinite(z.dot(z)) else None
