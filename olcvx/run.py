@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from math import fsum
+from math import fsum, prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -142,14 +142,10 @@ class Run:
         if callable(u) or isinstance(u, Iterator):
             return True
         if layout.names is None:
-            shape = _shape_of(u)
-            is_one = shape == layout.shapes[0] or (layout.size == 1 == np.prod(shape))
-            return not is_one and len(shape) > len(layout.shapes[0]) - (layout.size == 1)
+            return _has_rounds(u, layout.shapes[0])
         if isinstance(u, Mapping):
-            return set(u) == set(layout.names) and all(
-                len(_shape_of(u[name])) > len(shape) and _shape_of(u[name])[0] > 1
-                for name, shape in zip(layout.names, layout.shapes, strict=True)
-            )
+            parts = zip(layout.names, layout.shapes, strict=True)
+            return any(_has_rounds(u.get(name), shape) for name, shape in parts)
         return isinstance(u, list | tuple) or (is_pandas(u) and u.ndim == 2)
 
     def _path(self, u: Any) -> Iterator[Array]:
@@ -275,8 +271,10 @@ class Run:
         return run_views.html(self)
 
 
-def _shape_of(value: Any) -> tuple[int, ...]:
+def _has_rounds(value: Any, shape: tuple[int, ...]) -> bool:
+    """Whether `value` holds a row for each round, and not one array of this shape."""
     try:
-        return np.shape(value)
+        found = np.shape(value)
     except ValueError:  # rows of different lengths, which `flatten` will name
-        return ()
+        return False
+    return prod(found) > 1 if prod(shape) == 1 else len(found) > len(shape)

@@ -34,7 +34,7 @@ def frame(run: "Run") -> "pd.DataFrame":
     index = pd.Index(rounds, name="round")
     if record.index is not None:
         given = record.index if isinstance(record.index, pd.Index) else pd.Index(record.index)
-        index = given[rounds - 1]
+        index = given[: run.rounds] if record.keep else given[rounds - 1]
     curves: dict[str, Any] = {"loss": record.paid} if record.keep else {}
     try:
         bound = run.bound_curve

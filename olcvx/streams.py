@@ -41,6 +41,8 @@ class Stream:
         if isinstance(losses, Mapping):
             losses = rows_of_dict(losses, layout, "losses")
         _check_order(losses)
+        if is_pandas(losses) and losses.ndim == 2:
+            _check_columns(losses, layout)
         if _is_shaped_like_x(losses, layout):
             raise InputError(
                 f"losses has shape {layout.shapes[0]}, which is that of x, so it is a single loss. "
@@ -57,7 +59,7 @@ class Stream:
         """Each round's loss. `predict` gives the action that an adversary is shown."""
         if (adversary := self._adversary) is None:
             return self._losses
-        # Not a generator, in which the adversary's own StopIteration would become a RuntimeError.
+        # In a generator, the StopIteration of an adversary that runs dry would be a RuntimeError.
         return map(lambda t: adversary(t, predict()), range(1, (self.rounds or 0) + 1))  # noqa: C417
 
 
@@ -129,6 +131,16 @@ def _check_order(losses: Any) -> None:
         raise InputError("losses is a set, which has no order. Give a list.")
     if isinstance(losses, np.ndarray) and losses.ndim == 0:
         raise InputError(_ONE_LOSS)
+
+
+def _check_columns(table: Any, layout: Layout) -> None:
+    """Catch the dates or names that `read_csv` leaves as a column unless it is told otherwise."""
+    words = [name for name, dtype in table.dtypes.items() if dtype.kind not in "biuf"]
+    if words and table.shape[1] - len(words) == layout.size:
+        raise InputError(
+            f"The column {words[0]!r} of losses does not hold numbers. "
+            f"If it names the rounds, pass losses.set_index({words[0]!r})."
+        )
 
 
 def _is_shaped_like_x(losses: Any, layout: Layout) -> bool:

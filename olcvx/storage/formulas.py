@@ -42,7 +42,7 @@ def _along(node: Any) -> dict[str, Any]:
 def _places(node: Any) -> dict[str, Any]:
     (source,) = node.args
     numbers = np.arange(source.size).reshape(source.shape)
-    return {"places": np.reshape(node.numeric([numbers]), node.shape).astype(np.int64)}
+    return {"places": np.array(node.numeric([numbers]), dtype=np.int64).reshape(node.shape)}
 
 
 def _pick(source: cp.Expression, places: Any) -> cp.Expression:

@@ -4,7 +4,8 @@ import copy
 import io
 import logging
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import Enum
 from pathlib import PurePath
 from types import ModuleType
@@ -86,24 +87,36 @@ def save(learner: Stateful, path: file.PathLike, notes: Any) -> None:
 
 
 def load(learner: Stateful, path: file.PathLike) -> Any:
-    content = file.read(path)
-    reader = _StateReader()
-    try:
+    content, reader = file.read(path), _StateReader()
+    with _naming_faults(path):
         reader.decode(content["learner"], learner, type(learner).__name__)
         notes = Reader().decode(content["notes"], None, "notes")
+    # Nothing has changed so far, and nothing from here on can fail.
+    for target, attributes in reader.changes:
+        target.__dict__.update(attributes)
+    return notes
+
+
+def read_notes(path: file.PathLike) -> Any:
+    """The notes alone, for a caller that needs them to declare the learner."""
+    content = file.read(path)
+    with _naming_faults(path):
+        return Reader().decode(content["notes"], None, "notes")
+
+
+@contextmanager
+def _naming_faults(path: file.PathLike) -> Iterator[None]:
+    try:
+        yield
     except Mismatch as error:
         raise InputError(
             f"{path} was saved from another declaration: {error}. "
             "Declare the learner as it was then, or start afresh."
         ) from None
-    except DeclarationError:
+    except DeclarationError:  # the loading learner's own, such as a Parameter with no value
         raise
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, zlib.error) as error:
         raise file.damaged(path, f"it does not hold a valid state ({error!r})") from error
-    # Nothing has changed so far, and nothing from here on can fail.
-    for target, attributes in reader.changes:
-        target.__dict__.update(attributes)
-    return notes
 
 
 def is_ours(owner: Any) -> bool:

@@ -1,0 +1,156 @@
+"""One declaration of every public learner, with a stream for it. The stored states depend on it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import cvxpy as cp
+import networkx as nx
+import numpy as np
+
+import olcvx as ol
+
+
+def numbers(t, size):
+    """Scattered numbers in (0, 1) that no library's random generator can change."""
+    return 0.5 + 0.45 * np.sin(1.7 * t * t + 2.3 * (t + 1) * np.arange(1, size + 1) ** 2)
+
+
+def capped():
+    x = cp.Variable(4)
+    return ol.ActionSet(x, [x >= 0, cp.sum(x) == 1, x[0] + x[1] <= 0.6])
+
+
+def square():
+    return ol.box([-1] * 4, 1)
+
+
+def budgeted():
+    x, spare = cp.Variable(4, bounds=[0, 1]), cp.Variable(nonneg=True)
+    return ol.ActionSet(x, [np.arange(1, 5) @ x + spare == cp.Parameter(value=2.0)])
+
+
+def two_parts():
+    x = {"shares": cp.Variable(3, nonneg=True), "cash": cp.Variable(nonneg=True)}
+    return ol.ActionSet(x, [cp.sum(x["shares"]) + x["cash"] == 1])
+
+
+def density():
+    X = cp.Variable((2, 2), PSD=True)
+    return ol.ActionSet(X, [cp.trace(X) == 1])
+
+
+def town():
+    G = nx.DiGraph()
+    roads = [("h", "a", 2), ("h", "b", 2), ("a", "b", 1), ("b", "a", 1), ("a", "w", 2)]
+    G.add_weighted_edges_from([*roads, ("b", "w", 2), ("h", "w", 4)])
+    return G
+
+
+def l1(x):
+    return 0.05 * cp.norm1(x)
+
+
+def schedule(t):
+    return 1 / np.sqrt(t)
+
+
+def is_large(value):
+    return value > 0.7
+
+
+def is_small(value):
+    return value < 0.4
+
+
+def linear(learner, t):
+    layout = learner.K.layout
+    return layout.unflatten(numbers(t, layout.size) - 0.4)
+
+
+def mixed(learner, t):
+    a = numbers(t, 4)
+    kinds = [ol.Squared(a, 0.3), ol.SquaredDistance(a), ol.Logistic(a, -1), a - 0.5]
+    return kinds[t % 4]
+
+
+def expression(learner, t):
+    return cp.sum_squares(learner.K.x - numbers(t, 4)) + cp.huber(learner.K.x[0] - 0.1 * t, 0.5)
+
+
+def wealth(learner, t):
+    return ol.LogWealth(0.5 + numbers(t, 4))
+
+
+def traffic(learner, t):
+    return np.array([2, 2, 4, 1, 2, 1, 2]) * (0.2 + numbers(t, 7))
+
+
+def action(learner):
+    return learner.K.layout.flatten(learner.predict())
+
+
+def with_sample(learner):
+    return np.append(action(learner), learner.sample())
+
+
+def with_route(learner):
+    return np.append(action(learner), np.bincount(learner.route().indices, minlength=7))
+
+
+class Case(NamedTuple):
+    declare: Callable
+    loss: Callable = linear
+    look: Callable = action
+    """Everything that the learner shows in a round, draws included."""
+
+
+CASES = {
+    "ftl": Case(lambda: ol.FTL(capped()), mixed),
+    "ftl-expressions": Case(lambda: ol.FTL(capped()), expression),
+    "rftl": Case(lambda: ol.RFTL(capped(), ol.entropy)),
+    "rftl-schedule": Case(lambda: ol.RFTL(ol.ball(4), ol.euclidean, schedule)),
+    "rftl-forgetting": Case(lambda: ol.RFTL(capped(), ol.log_barrier, forgetting=0.9)),
+    "rftl-parameter": Case(lambda: ol.RFTL(budgeted(), ol.euclidean, eta=0.5)),
+    "rftl-dict": Case(lambda: ol.RFTL(two_parts(), ol.entropy)),
+    "rftl-matrix": Case(lambda: ol.RFTL(density(), lambda X: -cp.log_det(X), eta=1)),
+    "rftl-unbounded": Case(lambda: ol.RFTL(ol.ActionSet(cp.Variable(4)), ol.euclidean), mixed),
+    "greedy": Case(lambda: ol.PrimalDual(capped(), ol.entropy)),
+    "lazy": Case(lambda: ol.PrimalDual(square(), ol.euclidean, 0.3, lazy=True)),
+    "multiplicative": Case(lambda: ol.MultiplicativeUpdates(4), wealth),
+    "descent": Case(lambda: ol.GradientDescent(square()), mixed),
+    "optimistic": Case(lambda: ol.OptimisticRFTL(capped(), ol.entropy)),
+    "penalized": Case(lambda: ol.PenalizedRFTL(square(), ol.euclidean, penalty=l1)),
+    "adagrad": Case(lambda: ol.AdaGrad(square(), penalty=l1), mixed),
+    "newton": Case(lambda: ol.OnlineNewtonStep(capped()), wealth),
+    "switching": Case(lambda: ol.Switching(ol.RFTL(capped(), ol.entropy), cost=0.02, limit=0.3)),
+    "majority": Case(lambda: ol.RandomizedWeightedMajority(4, eta=0.3), look=with_sample),
+    "hypotheses": Case(
+        lambda: ol.RandomizedWeightedMajority.over([is_large, is_small], eta=0.3),
+        lambda learner, t: (numbers(t, 1)[0], t % 3 == 0),
+        with_sample,
+    ),
+    "grid": Case(lambda: ol.Discretized(square(), 0.7, eta=0.3), mixed),
+    "router": Case(lambda: ol.Router(town(), "h", "w"), traffic, with_route),
+    "router-drift": Case(lambda: ol.Router(town(), "h", "w", drift=True), traffic, with_route),
+    "router-trips": Case(
+        lambda: ol.Router(town(), "h", "w", feedback="route"), traffic, with_route
+    ),
+}
+STOP, END = 6, 12
+
+
+def advance(case, learner, last):
+    """Play up to round `last`, and return all that the learner showed."""
+    shown = []
+    for t in range(learner.rounds + 1, last + 1):
+        shown.append(case.look(learner))
+        learner.update(case.loss(learner, t))
+    return np.array(shown)
+
+
+def halfway(case):
+    """A learner that has been asked for its next action, but has not yet been charged for it."""
+    learner = case.declare()
+    advance(case, learner, STOP)
+    case.look(learner)
+    return learner
