@@ -223,6 +223,14 @@ def test_the_module_runs_and_fails_without_a_traceback():
     assert done.stderr == "Error: --from: The network has no node 'Hom'. Did you mean 'Home'?\n"
 
 
+def test_streets_are_named_once_each(route, folder):
+    merged = repr(["High St", "King's Rd"]).replace('"', '""')
+    rows = f'a,b,1,High St\nb,c,1,"{merged}"\nc,d,1,\nd,e,1,[old] Mill Ln\n'
+    (folder / "roads.csv").write_text("from,to,length,name\n" + rows)
+    out = route("roads.csv --from a --to e --days 1")
+    assert out.endswith("Via: High St, King's Rd, [old] Mill Ln\n")
+
+
 def test_a_street_map(route, folder, shared_data):
     path = shared_data / "streets" / "town.graphml"
     out = route("--from 5 --to 600 --days 7 --map m.svg", str(path))

@@ -2,7 +2,7 @@
 
 import json
 import math
-from itertools import groupby
+import re
 from pathlib import Path
 
 import networkx as nx
@@ -125,5 +125,10 @@ def spell(network: nx.MultiDiGraph, route: Route) -> str:
 
 
 def _streets(network: nx.MultiDiGraph, route: Route) -> list[str]:
-    names = (network.edges[edge].get("name") for edge in route.edges)
-    return [str(name) for name, _ in groupby(filter(None, names))]
+    streets = []
+    for edge in route.edges:
+        name = str(network.edges[edge].get("name", ""))
+        # OSMnx saves a merged street's names as a Python list.
+        merged = re.findall(r"""[\[ ](['"])(.+?)\1(?=, |]$)""", name) if name[:1] == "[" else []
+        streets += [part for _, part in merged] or [name]
+    return list(filter(None, dict.fromkeys(streets)))
