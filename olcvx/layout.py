@@ -23,7 +23,7 @@ def as_array(value: Any, what: str) -> Array:
     try:
         if type(value) is not np.ndarray:
             if isinstance(value, np.ma.MaskedArray):
-                value = value.astype(float).filled(np.nan)
+                value = np.ma.filled(value.astype(float), np.nan)
             value = np.asarray(value.toarray() if sp.issparse(value) else value)
         if value.dtype.kind not in "cUSM":
             return value.astype(float, order="C")

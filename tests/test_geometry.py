@@ -158,13 +158,19 @@ DECLARATIONS = {
     "diag": (lambda: on((3, 3), lambda X: cp.trace(X) == 1, diag=True), euclidean),
     "NSD": (lambda: on((3, 3), NSD=True), euclidean),
     "PSD": (lambda: density_matrices(3), euclidean),
-    "LMI": (lambda: on((3, 3), lambda X: X >> 0, lambda X: X << np.eye(3), symmetric=True), euclidean),
+    "LMI": (
+        lambda: on((3, 3), lambda X: X >> 0, lambda X: X << np.eye(3), symmetric=True),
+        euclidean,
+    ),
     "log_det": (lambda: density_matrices(3), lambda X: -cp.log_det(X)),
     "von Neumann": (lambda: density_matrices(3), lambda X: -cp.von_neumann_entr(X)),
     "tr_inv": (lambda: density_matrices(3), cp.tr_inv),
     "nuclear ball": (lambda: on((2, 3), lambda X: cp.normNuc(X) <= 1), euclidean),
     "spectral ball": (lambda: on((2, 3), lambda X: cp.sigma_max(X) <= 1), euclidean),
-    "row norms": (lambda: on((2, 3), lambda X: cp.norm1(X, axis=1, keepdims=True) <= np.array([[1], [0.5]])), euclidean),
+    "row norms": (
+        lambda: on((2, 3), lambda X: cp.norm1(X, axis=1, keepdims=True) <= np.array([[1], [0.5]])),
+        euclidean,
+    ),
     "auxiliary": (lambda: ActionSet(x := cp.Variable(3), lifted(x)), euclidean),
     "exponential cone": (lambda: on(3, lambda x: cp.ExpCone(*x)), euclidean),
     "power cone": (lambda: on(3, lambda x: cp.PowCone3D(*x, 0.3)), euclidean),
@@ -172,12 +178,15 @@ DECLARATIONS = {
     "entropy floor": (lambda: on(3, lambda x: cp.sum(cp.entr(x)) >= 1), euclidean),
     "perspective": (with_perspective, euclidean),
     "support function": (with_support_function, euclidean),
-    "sign decides": (lambda: on(3, lambda x: cp.sum(cp.square(cp.square(x) + x)) <= 1, nonneg=True), euclidean),
+    "sign decides": (
+        lambda: on(3, lambda x: cp.sum(cp.square(cp.square(x) + x)) <= 1, nonneg=True),
+        euclidean,
+    ),
     "all of space": (lambda: on(3), euclidean),
     "orthant": (lambda: on(3), entropy),
     "float power": (lambda: on(3), lambda x: cp.sum(x**4.0 + x**2.0) + cp.log_sum_exp(x)),
     "coupled entropy": (lambda: on(3, lambda x: cp.sum(x) == 1), lambda x: entropy(MIX @ x)),
-}  # fmt: skip
+}
 
 
 def built(name, solver):

@@ -76,7 +76,8 @@ def _forward(
         node, arguments = stack.pop()
         if id(node) in known:
             continue
-        role = _role(type(node))
+        kind: type = type(node)
+        role = _role(kind)
         if role is cp.Variable:
             variables.append(node)
             varying.add(id(node))
@@ -84,7 +85,7 @@ def _forward(
             known[id(node)] = _leaf_value(node, role, values)
         elif arguments is None:
             arguments = (
-                perspective.inputs(node) if type(node) is cp.perspective else trees.parts_of(node)
+                perspective.inputs(node) if kind is cp.perspective else trees.parts_of(node)
             )
             stack.append((node, arguments))
             stack.extend([(argument, None) for argument in arguments])

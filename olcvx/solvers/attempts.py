@@ -80,7 +80,7 @@ class Attempts:
         A, b = self.backend.program.A, self.backend.program.b
         with np.errstate(all="ignore"):
             bent, cone_gap = epigraph or (bend(P, z), 0.0)
-            cone_gap += abs(slack @ dual)
+            cone_gap += abs(float(slack @ dual))
             primal = np.abs(A @ z + slack - b)
             stationary = np.abs(bent + q + self.transposed @ dual)
             sizes = np.abs(z)

@@ -124,8 +124,8 @@ class Compiler:
         P = sp.csr_array(data["P"]) if "P" in data else None
         constant = float(inverse[-1]["offset"])
         program = Program(sp.csr_array(data["A"]), data["b"], cones, data["c"], P, constant)
-        coefficients = [program.A.data, program.q, [] if P is None else P.data]
-        if np.isnan(program.b).any() or not all(np.isfinite(part).all() for part in coefficients):
+        coefficients = np.r_[program.A.data, program.q, [] if P is None else P.data]
+        if np.isnan(program.b).any() or not np.isfinite(coefficients).all():
             raise DeclarationError(
                 "The declaration has a coefficient that is NaN or infinite. "
                 "Check its data and Parameters. Only a limit, as in x <= inf, may be infinite."
