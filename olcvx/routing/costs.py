@@ -61,17 +61,20 @@ def require_costs(roads: Roads, costs: Array, needed: Mask | bool, remedy: str) 
         raise InputError(f"The cost of the edge {edge!r} is missing or NaN{others}. {remedy}")
 
 
-def read_closed(roads: Roads, closed: Any) -> Mask:
-    """The edges named by one edge, several, or a mask over the edges."""
+def read_closed(roads: Roads, closed: Any) -> Mask | None:
+    """The edges named by one edge, several, or a mask over the edges; None if there are none."""
+    if closed is None:
+        return None
     mask = np.zeros(len(roads.edges), dtype=bool)
     if isinstance(closed, np.ndarray) and closed.dtype == bool and closed.shape == mask.shape:
-        return closed.copy()
-    is_one = isinstance(closed, str) or not isinstance(closed, Iterable)
-    if isinstance(closed, tuple) and closed:
-        is_one = roads.names(closed) or not isinstance(closed[0], tuple | list)
-    for name in [closed] if is_one else closed:
-        mask[roads.matching(name)] = True
-    return mask
+        mask |= closed
+    else:
+        is_one = isinstance(closed, str) or not isinstance(closed, Iterable)
+        if isinstance(closed, tuple) and closed:
+            is_one = roads.names(closed) or not isinstance(closed[0], tuple | list)
+        for name in [closed] if is_one else closed:
+            mask[roads.matching(name)] = True
+    return mask if mask.any() else None
 
 
 def _first(roads: Roads, costs: Array, wrong: Mask) -> str:

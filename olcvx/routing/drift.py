@@ -1,14 +1,18 @@
 """Tracking costs that change: several lengths of memory, and a vote on which to follow."""
 
 from math import log
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from olcvx.layout import Array
 
-# Each memory keeps this share of the past every day: for ever, or for about 64, 16, 4 and 1 days.
-FORGETTING = (1.0, 1 - 1 / 64, 1 - 1 / 16, 1 - 1 / 4, 1 / 4)
+# The share of the past that each short memory keeps from day to day. 1 − 1/n lasts about n days.
+# One trip shows too little for the shortest memories to be of use.
+FORGETTING = {
+    "full": (1 - 1 / 64, 1 - 1 / 16, 1 - 1 / 4, 0.0),
+    "route": (1 - 1 / 256, 1 - 1 / 64, 1 - 1 / 16),
+}
 # The vote forgets too, or a long calm spell would settle it for good.
 _VOTE_FORGETTING = 1 - 1 / 100
 
@@ -18,10 +22,6 @@ class Vote(NamedTuple):
 
     behind: Array
     weight: float
-
-    @classmethod
-    def among(cls, count: int) -> Self:
-        return cls(np.zeros(count), 0.0)
 
     @property
     def shares(self) -> Array:

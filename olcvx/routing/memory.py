@@ -1,16 +1,15 @@
-"""What a router remembers of past costs, and the regularized leader of that memory."""
+"""What a router remembers of past costs. None of it ever changes in place."""
 
 from typing import NamedTuple
 
-import numpy as np
-
-from olcvx.geometry import Geometry
 from olcvx.layout import Array
-from olcvx.solvers.base import Step
+from olcvx.routing.costs import DayCosts
+from olcvx.routing.drift import Vote
+from olcvx.routing.feedback import Trips
 
 
 class Memory(NamedTuple):
-    """Past costs, summed as `measured + unit·assumed`, and the weight Δ = 1/η on R.
+    """Past costs, summed as `measured + unit·assumed`.
 
     `assumed` is the part that comes from the prior. It stays in the prior's own unit, since what
     that is worth is only found out later.
@@ -18,28 +17,26 @@ class Memory(NamedTuple):
 
     measured: Array
     assumed: Array
+    trips: Trips | None
+    """What was seen, under route-only feedback."""
+
+    def after(self, day: DayCosts, prior: Array, forgetting: float) -> "Memory":
+        measured, assumed = self.measured, self.assumed
+        if forgetting < 1:
+            measured, assumed = forgetting * measured, forgetting * assumed
+        if self.trips is None:
+            return Memory(measured + day.seen, assumed, None)
+        today = self.trips.estimate(day, prior)
+        return Memory(measured + today[0], assumed + today[1], self.trips.after(day, forgetting))
+
+
+class Experience(NamedTuple):
+    """Everything that a router has learned."""
+
+    memories: tuple[Memory, ...]
+    """The first forgets nothing. With drift, shorter ones follow."""
+    vote: Vote | None
     weight: float
-
-    def total(self, unit: float) -> Array:
-        return self.measured + unit * self.assumed
-
-    def faded(self, forgetting: float) -> "Memory":
-        if forgetting == 1:
-            return self
-        return Memory(
-            forgetting * self.measured, forgetting * self.assumed, forgetting * self.weight
-        )
-
-
-def leader(geometry: Geometry, total: Array, weight: float) -> Step:
-    """The flow that minimizes total·x + weight·R(x)."""
-    return geometry.step(total, weight=weight if weight or total.any() else 1.0)
-
-
-def foresight(total: Array, weight: float, played: Step, ahead: Step) -> tuple[float, bool]:
-    """δ, what knowing today's costs would have gained; and whether that is more than rounding."""
-    delta = float(total @ (played.point - ahead.point))
-    if weight:
-        delta += weight * (played.value - ahead.value)
-    rounding = 1e-12 * float(np.abs(total) @ played.point)
-    return delta, delta > rounding + (0 if weight else 2 * (played.gap + ahead.gap))
+    """Δ = 1/η, the weight on R in the first memory's step."""
+    unit: float
+    """What one unit of the prior is worth in the unit of the costs, or 0 if that is not known."""

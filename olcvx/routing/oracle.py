@@ -136,11 +136,14 @@ class Search:
         return self._tree.arcs_to(self._oracle.head[support].tolist())
 
     def within(self, limit: float) -> Indices:
-        oracle, distance = self._oracle, self._tree.distance
-        back = oracle.backward.search(self._gradient, self._target, limit)
-        return np.flatnonzero(
-            distance[oracle.tail] + self._gradient + back.distance[oracle.head] <= limit
+        oracle = self._oracle
+        so_far = self._tree.distance[oracle.tail] + self._gradient
+        reached = so_far <= limit
+        back = oracle.backward.search(
+            np.where(reached, self._gradient, np.inf), self._target, limit
         )
+        arcs = np.flatnonzero(reached)
+        return arcs[so_far[arcs] + back.distance[oracle.head[arcs]] <= limit]
 
     def face(self, columns: Indices, curvature: Array, tolerance: float) -> Circuit:
         key = columns.tobytes() + curvature.tobytes()

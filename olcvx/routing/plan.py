@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from olcvx import draws
-from olcvx.layout import Array
+from olcvx.layout import Array, Mask
 from olcvx.routing.flows import Route, RouteMix
 from olcvx.routing.roads import Roads
 
@@ -13,7 +13,10 @@ from olcvx.routing.roads import Roads
 class Plan:
     """Flows with a share each. `use` is the exact probability that `draw` drives each edge."""
 
-    def __init__(self, roads: Roads, flows: Sequence[Array], shares: Array) -> None:
+    def __init__(
+        self, roads: Roads, flows: Sequence[Array], shares: Array, closed: Mask | None
+    ) -> None:
+        self.closed = closed
         self._mixes = [RouteMix(roads, flow) for flow in flows]
         self._ends = np.cumsum(shares)
         self.use: Array = self._mixes[0].use

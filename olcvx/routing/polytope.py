@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from olcvx import trees
 from olcvx.errors import DeclarationError, InputError
 from olcvx.layout import Array, Mask
-from olcvx.routing.flows import Route, RouteMix
+from olcvx.routing.costs import read_day, require_costs
+from olcvx.routing.flows import Route, RouteMix, route_along
 from olcvx.routing.oracle import ShortestPaths
 from olcvx.routing.restrictions import is_cap, is_linear_in
 from olcvx.routing.roads import Edge, Roads
@@ -101,24 +102,34 @@ class PathPolytope(ActionSet):
     def _without(self, closed: Mask) -> Self:
         """The flows that avoid these edges."""
         roads = self._roads
-        arcs = roads.on_the_way(~closed[roads.edge])
+        arcs = roads.on_the_way(self._paths.arcs & ~closed[roads.edge])
         if not arcs.any():
-            shown = [roads.edges[i] for i in np.flatnonzero(closed)[:3]]
-            more = f" and {closed.sum() - 3} more" if closed.sum() > 3 else ""
-            raise InputError(
-                f"There is no route from {self.source!r} to {self.target!r} with "
-                f"{', '.join(map(repr, shown))}{more} closed. Open a road, or skip the day."
-            )
+            raise self._cut_off(closed)
         smaller = super().where(self.x[np.flatnonzero(closed)] == 0)
+        smaller._paths = ShortestPaths(roads, arcs)
         if self._oracle is not None:
-            smaller._oracle = ShortestPaths(roads, arcs & self._oracle.arcs, self._oracle.caps)
+            smaller._oracle = ShortestPaths(roads, arcs, self._oracle.caps)
         return smaller
 
-    def _cheapest_avoiding(self, closed: Mask, cost: Array) -> float:
-        """The cost of the best route that avoids these edges, whatever the constraints."""
+    def _cut_off(self, closed: Mask) -> InputError:
+        shown = ", ".join(repr(self.edges[i]) for i in np.flatnonzero(closed)[:3])
+        more = f" and {closed.sum() - 3:,} more" if closed.sum() > 3 else ""
+        return InputError(
+            f"There is no route from {self.source!r} to {self.target!r} with {shown}{more} "
+            "closed. Open a road, or skip the day."
+        )
+
+    def shortest(self, costs: Any) -> Route:
+        """The cheapest single route, whatever `where` has added. An infinite cost closes an edge.
+
+        `costs` is an array over `.edges`, or a mapping from edge to cost.
+        """
+        flat = read_day(self._roads, costs)
+        require_costs(self._roads, flat, True, "Give every edge's, with inf for a closed one.")
         search = self._paths.search()
-        search.start(np.where(closed, np.inf, cost))
-        return float(cost[self._paths.entries[search.best]].sum())
+        if not search.start(flat):
+            raise self._cut_off(flat == np.inf)
+        return route_along(self._roads, np.flatnonzero(self._paths.arcs)[search.best])
 
     def _require_caps(self) -> None:
         """Refuse a constraint that a flow could meet by going round in circles."""

@@ -41,9 +41,10 @@ class Caps:
         return self._by_column @ prices
 
     def minimize(
-        self, face: Face, columns: Indices, curvature: Array, free: Array
+        self, face: Face, columns: Indices, cost: Array, curvature: Array
     ) -> tuple[Array, Array]:
-        """The face's minimizer with the penalty, and its prices. `free` is the one without."""
+        """The face's minimizer with the penalty, and its prices."""
+        free = face.minimize(cost)
         block = self._by_column[columns]
         rows = np.unique(block.indices)
         if rows.size > _MOST_IN_PLAY:
@@ -57,7 +58,7 @@ class Caps:
         moves = np.array([face.response(row) for row in C])
         hessian = (moves * curvature) @ moves.T + self.softness * np.eye(rows.size)
         prices[rows] = _least_nonnegative(hessian, pull)
-        return free + prices[rows] @ moves, prices
+        return face.minimize(cost + prices[rows] @ C), prices
 
 
 def _least_nonnegative(hessian: Array, pull: Array) -> Array:

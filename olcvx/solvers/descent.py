@@ -22,7 +22,8 @@ _NEGLIGIBLE = 1e-13
 _SLACK = 1 + 1e-6  # on the limit of a search, against rounding
 # Block exchanges settle a near answer in a pass or two. If so many do not, the answer is far off.
 _EXCHANGES = 8
-_RESTARTS = 3
+_ATTEMPTS = 4
+_SINGLE_DROPS = 30
 _BARRIER_STEPS = 60
 
 
@@ -35,6 +36,13 @@ class Mix(NamedTuple):
     """The multipliers of the caps."""
 
 
+class _Pass(NamedTuple):
+    mix: Mix
+    gap: float
+    marginal: float
+    """The point's cost under the gradient."""
+
+
 class Descent:
     """One minimization. `cost` and `curvature` cover every column, and `cost` is not negative."""
 
@@ -44,39 +52,40 @@ class Descent:
         self._curvature = curvature
         self._caps = caps
 
-    def run(self, columns: Indices) -> tuple[Mix, float]:
-        """The minimizer and its gap, starting from columns that hold a vertex."""
-        closest = None
-        tried = columns
-        for restart in range(_RESTARTS + 1):
-            for mix, gap, marginal in islice(self._exchanges(columns), _EXCHANGES):
-                if gap <= _WANTED * marginal:
-                    return mix, gap
-                if gap <= _ACCEPTED * marginal and (closest is None or gap < closest[1]):
-                    closest = mix, gap
-                tried = np.union1d(tried, mix.columns)
-            if restart:
-                self._search.cheapest(self._tolled(mix), marginal * _SLACK)
-            tried = np.union1d(tried, self._search.within(marginal))
-            columns = self._by_barrier(tried)
-        if closest is None:
-            raise Stalled
-        return closest
-
-    def _exchanges(self, columns: Indices) -> Iterator[tuple[Mix, float, float]]:
-        """Points with their gaps and marginal costs, each from the shortcuts of the one before."""
-        visited = set()
+    def run(self, columns: Indices, start: Mix | None = None) -> tuple[Mix, float]:
+        """The minimizer and its gap, from columns that hold a vertex and maybe a point on them."""
         best = self._search.best
-        mix = self._settle(np.union1d(columns, best), best)
+        mix, tried = self._settle(columns, start, best), columns
+        for attempt in range(_ATTEMPTS):
+            if attempt:
+                mix = self._settle(self._by_barrier(tried), None)
+            passes = []
+            for found in islice(self._exchanges(mix), _EXCHANGES):
+                if found.gap <= _WANTED * found.marginal:
+                    return found.mix, found.gap
+                passes.append(found)
+            closest = min(passes, key=lambda each: each.gap)
+            if closest.gap <= _ACCEPTED * closest.marginal:
+                return closest.mix, closest.gap
+            if attempt:
+                # No vertex in use can cost more than the marginal cost, even when it is empty.
+                self._search.cheapest(self._tolled(found.mix), found.marginal * _SLACK)
+            corridor = self._search.within(found.marginal)
+            tried = np.unique(np.concatenate([tried, corridor, *(p.mix.columns for p in passes)]))
+        raise Stalled
+
+    def _exchanges(self, mix: Mix) -> Iterator[_Pass]:
+        """This point, and others that each come from the shortcuts of the one before."""
+        visited = set()
         while mix.columns.tobytes() not in visited:
             visited.add(mix.columns.tobytes())
             gradient = self._tolled(mix)
             gradient[mix.columns] += self._curvature[mix.columns] * mix.amounts
             marginal = float(gradient[mix.columns] @ mix.amounts)
             vertex = self._search.cheapest(gradient, marginal * _SLACK)
-            yield mix, max(marginal - float(gradient[vertex].sum()), 0.0), marginal
+            yield _Pass(mix, max(marginal - float(gradient[vertex].sum()), 0.0), marginal)
             columns = np.union1d(mix.columns, self._search.shortcuts(mix.columns))
-            mix = self._settle(columns, np.union1d(mix.columns, vertex), vertex)
+            mix = self._settle(columns, mix, np.union1d(mix.columns, vertex), vertex)
 
     def _tolled(self, mix: Mix) -> Array:
         if self._caps is None or mix.prices is None:
@@ -86,24 +95,34 @@ class Descent:
     def _on_face(self, columns: Indices, cost: Array, curvature: Array, tolerance: float) -> Mix:
         """The minimizer on these columns if amounts could be negative."""
         face = self._search.face(columns, curvature, tolerance)
-        amounts = face.minimize(cost)
         if self._caps is None:
-            return Mix(columns, amounts)
-        return Mix(columns, *self._caps.minimize(face, columns, curvature, amounts))
+            return Mix(columns, face.minimize(cost))
+        return Mix(columns, *self._caps.minimize(face, columns, cost, curvature))
 
-    def _settle(self, columns: Indices, *favoured: Indices) -> Mix:
-        """Drop every column that is not positive, until none is left.
+    def _settle(self, columns: Indices, start: Mix | None, *favoured: Indices) -> Mix:
+        """Drop columns that are not positive, until none is left.
 
         Each group in `favoured` is spared while a column outside it can go, since a column is
-        often negative only because another is.
+        often negative only because another is. Caps hold columns far from where their costs
+        would put them, so under caps those of `start` go one by one, as they reach 0.
         """
+        z, patience = np.zeros(columns.size), 0
+        if start is not None and self._caps is not None:
+            z[np.searchsorted(columns, start.columns)], patience = start.amounts, _SINGLE_DROPS
         while True:
             mix = self._on_face(columns, self._cost[columns], self._curvature[columns], 1e-14)
             positive = mix.amounts > _NEGLIGIBLE
             if positive.all():
                 return mix
+            if patience:
+                patience -= 1
+                if (z[~positive] > 0).all():
+                    fall = np.maximum(z - mix.amounts, z)[~positive]
+                    z += np.min(z[~positive] / fall) * (mix.amounts - z)
+                positive |= z > 1e-10 * np.abs(mix.amounts) + _NEGLIGIBLE
             choices = (positive | np.isin(columns, group) for group in favoured)
-            columns = columns[next((kept for kept in choices if not kept.all()), positive)]
+            kept = next((choice for choice in choices if not choice.all()), positive)
+            columns, z = columns[kept], z[kept]
 
     def _by_barrier(self, columns: Indices) -> Indices:
         """Which of these columns the minimizer over them uses, by a primal-dual interior method.

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from olcvx.layout import Array, Indices
+from olcvx.layout import Array
 from olcvx.solvers.base import Extra, Step, Unsuitable
 from olcvx.solvers.caps import Caps, Stalled
 from olcvx.solvers.columns import ColumnOracle
@@ -33,7 +33,7 @@ class WorkingSet:
         self._model = model
         self._oracle = model.oracle
         self._search = model.oracle.search()
-        self._warm: Indices = np.zeros(0, dtype=np.intp)
+        self._warm: Mix | None = None
         self._prices: Array | float = 0.0
         R = model.R
         self._is_linear = model.declaration.R.expression.is_affine()
@@ -63,12 +63,17 @@ class WorkingSet:
             raise Unsuitable("a constraint added to K is not a cap, a·x ≤ b with a ≥ 0")
         return Caps(matrix, program.b, self._oracle.entries)
 
-    def solve(self, cost: Array, weight: float, extra: Extra | None) -> Step | None:
+    def solve(
+        self, cost: Array, weight: float, extra: Extra | None, *, break_ties: bool = True
+    ) -> Step | None:
         if extra is not None or not self._model.declaration.R_is_in_x:
             return None
         with suppress(Stalled):
             if weight == 0:
-                return self._lowest(cost)
+                step = self._lowest(cost, break_ties)
+                return (
+                    step if np.isfinite(step.value) else None
+                )  # a vertex may lie outside R's domain
             if self.takes_weight:
                 cost = cost if self._slope is None else cost + weight * self._slope
                 step = self._lowest(cost) if self._is_linear else self._regularized(cost, weight)
@@ -93,53 +98,54 @@ class WorkingSet:
         curvature = self._curvature if curvature is None else curvature
         with np.errstate(over="ignore"):
             scaled = self._search.reduced / weight
-        best, warm = self._search.best, self._warm
+        best = self._search.best
+        warm = self._warm or Mix(np.sort(best), np.ones(best.size))
         if self._caps is None:
             # No column in use can cost more than the best vertex does when fully loaded.
-            columns = warm[scaled[warm] <= curvature[best].sum()]
-            mix, gap = Descent(self._search, scaled, curvature, None).run(columns)
+            columns = warm.columns[scaled[warm.columns] <= curvature[best].sum()]
+            mix, gap = Descent(self._search, scaled, curvature, None).run(np.union1d(columns, best))
         else:
-            mix, gap = self._capped(self._caps, scaled, curvature, weight)
-        self._warm = mix.columns
+            mix, gap = self._capped(self._caps, scaled, curvature, weight, warm)
+        self._warm = mix
         return self._step(mix, weight * gap)
 
     def _capped(
-        self, caps: Caps, cost: Array, curvature: Array, weight: float
+        self, caps: Caps, cost: Array, curvature: Array, weight: float, mix: Mix
     ) -> tuple[Mix, float]:
-        columns = self._warm
         caps.anchor = np.zeros(caps.limits.size) + self._prices / weight
         for softness in _SOFTNESS:
             caps.softness = softness / curvature.max()
-            mix, gap = Descent(self._search, cost, curvature, caps).run(columns)
+            mix, gap = Descent(self._search, cost, curvature, caps).run(mix.columns, mix)
             assert mix.prices is not None
-            columns, caps.anchor = mix.columns, mix.prices
-            excess = caps.excess(columns, mix.amounts)
+            caps.anchor = mix.prices
+            excess = caps.excess(mix.columns, mix.amounts)
             if np.where(mix.prices > 0, np.abs(excess), excess).max(initial=0) <= _FEASIBLE:
                 self._prices = weight * mix.prices
                 return mix, gap + float(mix.prices @ np.abs(excess))
         raise Stalled
 
-    def _lowest(self, cost: Array) -> Step:
+    def _lowest(self, cost: Array, break_ties: bool = True) -> Step:
         """The least linear cost, with ties broken by R."""
         self._start(cost)
         search = self._search
         if self._caps is not None:
             return self._lowest_capped(cost, self._caps)
         vertex = Mix(search.best, np.ones(search.best.size))
-        if self._is_linear:
+        if self._is_linear or not break_ties:
             return self._step(vertex, 0.0)
         tie = _TIE * np.abs(cost[self._oracle.entries[search.best]]).sum()
         search.cheapest(search.reduced, tie)
         tied = np.union1d(search.best, search.within(tie))
-        if not self._is_euclidean or self._slope is not None:
-            step = self._step(vertex, 0.0)
-            if tied.size == search.best.size and cost.min() > 0 and np.isfinite(step.value):
-                return step
+        # Free cycles tie too, and a sum of squares is the only R known to leave them empty.
+        is_centred = self._is_euclidean and self._slope is None
+        if tied.size == search.best.size and (is_centred or cost.min() > 0):
+            return self._step(vertex, 0.0)
+        if not is_centred:
             raise Stalled
         allowed = np.full(self._curvature.size, np.inf)
         allowed[tied] = 0
         mix, _ = Descent(search, allowed, self._curvature, None).run(tied)
-        self._warm = mix.columns
+        self._warm = mix
         return self._step(mix, float(search.reduced[mix.columns] @ mix.amounts))
 
     def _lowest_capped(self, cost: Array, caps: Caps) -> Step:
