@@ -142,3 +142,16 @@ def test_a_far_limit_is_as_good_as_none(limit, solver):
     K, cost = box(np.full(3, -limit), limit), np.array([0, 1, 2])
     assert_allclose(Geometry(K, euclidean, solver).argmin(cost), -cost, atol=1e-6)
     assert_allclose(Geometry(K, entropy, solver).argmin(cost), np.exp(-1 - cost), atol=1e-6)
+
+
+@every_solver
+def test_a_far_limit_still_binds(solver):
+    geometry = Geometry(box(np.full(2, -1e6), 1e6), euclidean, solver)
+    assert_allclose(geometry.argmin([3e6, -5e5]), [-1e6, 5e5], rtol=1e-6)
+
+
+@every_solver
+def test_every_step_of_a_long_entropy_run_is_solved(solver):
+    geometry = Geometry(simplex(100), entropy, solver)
+    for cost in np.random.default_rng(1).normal(size=(30, 100)).cumsum(axis=0) / 2:
+        assert_allclose(geometry.argmin(cost), softmax(-cost), atol=1e-6)

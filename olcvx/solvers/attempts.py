@@ -7,9 +7,9 @@ import scipy.sparse as sp
 
 from olcvx.errors import EmptySetError, SolveError, UnboundedError
 from olcvx.layout import Array, Indices
-from olcvx.solvers.backends import Answer, Backend
+from olcvx.solvers.backends import Answer, Backend, Verdict
 from olcvx.solvers.polyhedron import EMPTY
-from olcvx.solvers.scaling import with_near_limits
+from olcvx.solvers.scaling import without_far_limits
 
 UNBOUNDED = (
     "The step is unbounded: the objective falls without limit over K. "
@@ -40,19 +40,20 @@ class Attempts:
         self.transposed = sp.csr_array(backend.program.A.T)
         self._sizes, self._transposed_sizes = abs(backend.program.A), abs(self.transposed)
         self._trials = [(backend.solve, options) for options in backend.attempts]
-        if near := with_near_limits(backend.program):
-            # This comes first, and does not replace the rest: it helps where no far limit binds.
-            self._near, self._divisors = type(backend)(near[0]), near[1]
+        near, self._far = without_far_limits(backend.program)
+        if self._far.any():
+            self._near = type(backend)(near)
             first, *others = ((self._solve_near, options) for options in backend.attempts)
             self._trials = [first, *self._trials, *others]
 
     def _solve_near(self, P: sp.csc_array, q: Array, options: dict[str, Any]) -> Answer:
-        answer = self._near.solve(P, q, options)
+        """The answer without the far limits, which stands if it obeys them."""
+        answer, program = self._near.solve(P, q, options), self.backend.program
         if answer.verdict != "point":
             return answer._replace(verdict="failed")
-        return answer._replace(
-            slack=answer.slack * self._divisors, dual=answer.dual / self._divisors
-        )
+        slack = np.where(self._far, program.b - program.A @ answer.z, answer.slack)
+        verdict: Verdict = "point" if (slack[self._far] >= 0).all() else "failed"
+        return answer._replace(verdict=verdict, slack=slack, dual=answer.dual * ~self._far)
 
     def best(self, P: sp.csc_array, q: Array, unit: float, *, rough: bool = False) -> Solution:
         """Minimize ½ zᵀPz + q·z, which the solver sees divided by `unit`."""

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from cvxpy.atoms.quad_form import QuadForm
 
 from olcvx import calculus, trees
-from olcvx.layout import Array
+from olcvx.layout import Mask
 from olcvx.solvers.program import Program
 
 # Numbers within this factor of 1 are left alone.
@@ -49,15 +49,13 @@ def _is_square(atom: cp.Expression) -> bool:
     return isinstance(atom, cp.quad_over_lin | QuadForm) and atom.args[1].is_constant()
 
 
-def with_near_limits(program: Program) -> tuple[Program, Array] | None:
-    """Divide each inequality with a far limit, such as x ≤ 1e12, by that limit.
+def without_far_limits(program: Program) -> tuple[Program, Mask]:
+    """Put 0 ≤ 1 in place of each inequality with a far limit, such as x ≤ 1e12, and mark those.
 
-    Solvers scale a row by its coefficients alone, and then measure errors against the limit.
-    Gives the divisors too, or None where no limit is far.
+    Solvers measure every error against the largest limit, even one that does not bind.
     """
-    divisors, rows = np.ones(program.b.size), program.rows["nonneg"]
-    divisors[rows] = np.where(program.b[rows] > _FAR, program.b[rows], 1)
-    if (divisors == 1).all():
-        return None
-    A = sp.csr_array(sp.diags_array(1 / divisors) @ program.A)
-    return replace(program, A=A, b=program.b / divisors), divisors
+    far, rows = np.zeros(program.b.size, bool), program.rows["nonneg"]
+    far[rows] = program.b[rows] > _FAR
+    A = sp.csr_array(sp.diags_array(1.0 - far) @ program.A)
+    A.eliminate_zeros()
+    return replace(program, A=A, b=np.where(far, 1, program.b)), far

@@ -9,13 +9,13 @@ from functools import cache
 import cvxpy as cp
 
 from olcvx.errors import DeclarationError
-from olcvx.solvers.backends.base import Answer, Backend
+from olcvx.solvers.backends.base import Answer, Backend, Verdict
 from olcvx.solvers.backends.clarabel import Clarabel
 from olcvx.solvers.backends.ecos import Ecos
 from olcvx.solvers.backends.scs import Scs
 from olcvx.solvers.backends.through_cvxpy import ThroughCvxpy, cones_of
 
-__all__ = ["Answer", "Backend", "Clarabel", "backend_named"]
+__all__ = ["Answer", "Backend", "Clarabel", "Verdict", "backend_named"]
 
 
 @cache

@@ -27,9 +27,10 @@ class _Lifted(NamedTuple):
 class Ecos(Backend):
     name = "ECOS"
     cones = ("zero", "nonneg", "soc", "exp")
+    # ECOS's line search can stall on exponential cones. Scaling the cost sends it another way.
     attempts = tuple(
-        dict.fromkeys(["abstol", "reltol", "feastol"], tolerance) | {"max_iters": 300}
-        for tolerance in (1e-12, 1e-10, 1e-8)
+        {"tolerance": tolerance, "scale": scale}
+        for tolerance, scale in [(1e-12, 1), (1e-12, 0.1), (1e-11, 10), (1e-11, 0.01), (1e-8, 1)]
     )
     _lifted: _Lifted | None = None
 
@@ -66,13 +67,19 @@ class Ecos(Backend):
             h[lifted.place[self.program.b.size :] - (lifted.place.size - h.size)] = np.r_[
                 size, -size, -2 * centre
             ]
-        cost = np.r_[q + pull, size / 2]
-        found = ecos.solve(cost, **lifted.data | {"h": h}, verbose=False, **options)
+        scale = options["scale"]
+        found = ecos.solve(
+            scale * np.r_[q + pull, size / 2],
+            **lifted.data | {"h": h},
+            **dict.fromkeys(["abstol", "reltol", "feastol"], options["tolerance"]),
+            max_iters=300,
+            verbose=False,
+        )
         verdicts: dict[int, Verdict] = {1: "empty", 11: "empty", 2: "unbounded", 12: "unbounded"}
         verdict = verdicts.get(found["info"]["exitFlag"], "point")
         ends = [self.program.b.size]
         slack, own_slack = np.split(np.r_[0 * found["y"], found["s"]][lifted.place], ends)
-        dual, own_dual = np.split(np.r_[found["y"], found["z"]][lifted.place], ends)
+        dual, own_dual = np.split(np.r_[found["y"], found["z"]][lifted.place] / scale, ends)
         claims = pull - 2 * (lifted.transposed @ own_dual[2:]), abs(own_slack @ own_dual)
         return Answer(verdict, found["info"]["infostring"], found["x"][:-1], slack, dual, claims)
 
