@@ -5,15 +5,19 @@ from functools import cached_property
 from math import inf, isfinite
 from typing import NamedTuple
 
+import cvxpy as cp
 import numpy as np
 
-from olcvx.errors import SolveError, UnboundedError
+from olcvx.errors import DeclarationError, SolveError, UnboundedError
 from olcvx.geometry import Geometry
 from olcvx.layout import Array
 from olcvx.loss_sum import DENSE_LIMIT, LossSum
 from olcvx.losses import ExpressionLoss
 from olcvx.regularizers import euclidean
 from olcvx.smooth_sum import SmoothSum
+
+# Past this ratio of curvatures, Newton's steps are blind to the entries with small units.
+_UNITS_LIMIT = 1e10
 
 
 class Leader(NamedTuple):
@@ -23,33 +27,49 @@ class Leader(NamedTuple):
 
 
 class Hindsight:
-    """Minimizes sums of losses over a geometry's set, within its regularizer's domain."""
+    """Minimizes sums of losses over a geometry's set, within its regularizer's domain.
 
-    def __init__(self, geometry: Geometry, *, is_euclidean: bool = False) -> None:
+    `for_steps` says that the answers are a learner's actions. The regularizer is then ½‖x‖² and
+    breaks ties among linear losses, and no other solver stands in for a forced one.
+    """
+
+    def __init__(self, geometry: Geometry, *, for_steps: bool = False) -> None:
         self.geometry = geometry
-        self._is_euclidean = is_euclidean
+        self._for_steps = for_steps
 
     @cached_property
     def _plain(self) -> Geometry:
         """The same feasible set, with ½‖x‖² as its regularizer."""
-        if self._is_euclidean:
+        if self._for_steps:
             return self.geometry
         K = self.geometry.K
         domain = [rule for term in self.geometry._declaration.terms for rule in term.domain]
         return Geometry(K.where(*domain) if domain else K, euclidean, self.geometry.solver)
 
-    def best(self, total: LossSum, *, near: Array | None = None, ties: bool = False) -> Leader:
-        """`near` is a point of K to start from. With `ties`, R breaks those of a linear sum."""
+    def best(self, total: LossSum, *, near: Array | None = None) -> Leader:
+        """`near` is a point of K to start from."""
         try:
             if total.is_linear:
-                step = self.geometry.step(total.cost, weight=0, penalty_weight=0, break_ties=ties)
+                step = self.geometry.step(
+                    total.cost, weight=0, penalty_weight=0, break_ties=self._for_steps
+                )
                 return Leader(step.point, step.gap)
-            return _Search(self._plain, total).best(near)
+            search = _Search(self._plain, total)
+            return search.by_steps(near) or self._by_cones(search.expression())
         except UnboundedError:
             raise UnboundedError(
                 "No action is best: the total loss falls without limit over K, so its "
                 "minimization is unbounded. Bound K, or compare with an action of your choice."
             ) from None
+
+    def _by_cones(self, objective: cp.Expression) -> Leader:
+        try:
+            geometry = Geometry(self._plain.K, objective, self.geometry.solver)
+        except DeclarationError:
+            if self._for_steps or self.geometry.solver is None:
+                raise
+            geometry = Geometry(self._plain.K, objective)  # the steps never needed this cone
+        return Leader(geometry.centre.point, geometry.centre.gap)
 
 
 class _Search:
@@ -68,21 +88,25 @@ class _Search:
     def smooth(self) -> SmoothSum:
         return SmoothSum(self.total)
 
-    def best(self, near: Array | None) -> Leader:
+    def by_steps(self, near: Array | None) -> Leader | None:
+        """The least point by steps of the geometry, if the sum suits them and they certify it."""
         total = self.total
         if not (total.has_rows or total.has_others):
             cost = total.cost - 2 * total.count * total.mean
             step = self.geometry.step(cost, weight=2 * total.count)
             return Leader(step.point, step.gap)
-        if not self.smooth.rest:
-            try:
-                x = self.geometry.centre.point if near is None else near
-                method = self._newton if x.size <= DENSE_LIMIT else self._accelerated
-                if isfinite(self._value(x)) and (leader := method(x)):
-                    return leader
-            except SolveError:
-                pass  # the conic solver takes over, and reports a real fault itself
-        return self._by_cones()
+        if self.smooth.rest:
+            return None
+        try:
+            x = self.geometry.centre.point if near is None else near
+            method = self._newton if x.size <= DENSE_LIMIT else self._accelerated
+            return method(x) if isfinite(self._value(x)) else None
+        except SolveError:
+            return None  # the conic solver takes over, and reports a real fault itself
+
+    def expression(self) -> cp.Expression:
+        smooth = self.smooth.expression(self.geometry.K.layout.vector())
+        return smooth if self.penalty is None else smooth + self.penalty.term
 
     def _penalty_at(self, x: Array) -> float:
         return 0.0 if self.penalty is None else self.penalty.value(x)
@@ -94,10 +118,12 @@ class _Search:
         """Damped Newton steps over K."""
         value = self._value(x)
         noise = 1e-15 * abs(value)
-        for _ in range(80):
+        for iteration in range(80):
             gradient, hessian = self.smooth.gradient(x), self.smooth.hessian(x)
-            hessian[np.diag_indices(x.size)] *= 1 + 1e-10
-            damping = 1e-8 * _least_positive(hessian.diagonal())
+            least, most = _least_positive(hessian.diagonal()), hessian.diagonal().max()
+            if most > _UNITS_LIMIT * least and not iteration:
+                return None
+            damping = max(1e-8 * least, 1e-14 * most)
             cost = gradient - hessian @ x - damping * x
             target = self.geometry.step(cost, weight=damping, metric=hessian).point
             move = target - x
@@ -155,14 +181,6 @@ class _Search:
         gain = gradient @ (x - corner.point) + self._penalty_at(x) - self._penalty_at(corner.point)
         gap = max(float(gain), 0.0) + corner.gap
         return Leader(x, gap) if gap <= tolerance * (1 + abs(self._value(x))) else None
-
-    def _by_cones(self) -> Leader:
-        K = self.geometry.K
-        objective = self.smooth.expression(K.layout.vector())
-        if self.penalty is not None:
-            objective = objective + self.penalty.term
-        step = Geometry(K, objective, self.geometry.solver).centre
-        return Leader(step.point, step.gap)
 
 
 def _least_positive(values: Array) -> float:

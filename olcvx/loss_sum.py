@@ -34,7 +34,7 @@ class LossSum:
     def __init__(self, size: int) -> None:
         self.cost = self.mean = np.zeros(size)
         self.constant = 0.0
-        self.count = 0
+        self.count: float = 0
         # Rows [a, y] with the same sum of squares as the Squared losses that were folded in.
         self._factor = np.zeros((0, size + 1))
         self._pending: tuple[Squared, ...] = ()
@@ -44,16 +44,11 @@ class LossSum:
         self.penalties: dict[ExpressionLoss, int] = {}
 
     def plus(self, loss: Loss) -> Self:
-        total = object.__new__(type(self))
-        total.__dict__.update(self.__dict__)
+        total = self._copy()
         if isinstance(loss, Linear):
             total.cost, total.constant = self.cost + loss.cost, self.constant + loss.constant
         elif type(loss) is SquaredDistance:
-            # Welford's update, which stays exact for numbers far from the origin.
-            away = loss.vector - self.mean
-            total.count += 1
-            total.mean = self.mean + away / total.count
-            total.constant += float(away @ away) * self.count / total.count
+            return self.plus_distance(loss.vector, 1)
         elif type(loss) is WithPenalty:
             total.penalties = self.penalties | {
                 loss.penalty: self.penalties.get(loss.penalty, 0) + 1
@@ -69,6 +64,19 @@ class LossSum:
             total._others.append(loss)
             total._kept += 1
         return total
+
+    def plus_distance(self, centre: Array, weight: float) -> Self:
+        """Add weight·‖x − centre‖² by Welford's update, which stays exact far from the origin."""
+        total, away = self._copy(), centre - self.mean
+        total.count += weight
+        total.mean = self.mean + away * (weight / total.count)
+        total.constant += float(away @ away) * weight * self.count / total.count
+        return total
+
+    def _copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     @property
     def rows(self) -> Array:

@@ -11,7 +11,8 @@ from scipy.special import expit
 
 from olcvx import calculus, trees
 from olcvx.errors import DeclarationError, InputError
-from olcvx.layout import Action, Array, Layout, as_array, require_finite
+from olcvx.labels import Labels
+from olcvx.layout import Action, Array, Indices, Layout, as_array, require_finite
 from olcvx.regularizers import convex_term
 from olcvx.sets import ActionSet
 from olcvx.sparse_vector import SparseVector
@@ -76,9 +77,12 @@ class VectorLoss(Loss):
     """A loss defined by one array shaped like x. Once fitted, `row` holds it, flat or sparse."""
 
     row: Array | SparseVector
+    labels: Labels | None = None
 
     def __init__(self, given: Action, name: str) -> None:
         self._what = f"The {name} of {type(self).__name__}"
+        if type(given) is not np.ndarray:
+            self.labels = Labels.of(given)
         if isinstance(given, dict):
             self._given: Any = {key: _data(part, self._what) for key, part in given.items()}
         elif sp.issparse(given):
@@ -98,9 +102,18 @@ class VectorLoss(Loss):
         if isinstance(self._given, SparseVector):
             self._given.require_fit(layout, self._what)
             return self
-        fitted = object.__new__(type(self))
-        fitted.__dict__.update(self.__dict__, row=layout.flatten(self._given, self._what))
-        return fitted
+        if self._given is None and self.vector.size == layout.size:
+            return self
+        return self._with(row=layout.flatten(self._given, self._what))
+
+    def _reordered(self, order: Indices) -> Self:
+        """This fitted loss with its entries in the order of the labels that a learner knows."""
+        return self._with(row=self.vector[order], labels=None, _given=None)
+
+    def _with(self, **changes: Any) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, **changes)
+        return twin
 
 
 class SquaredDistance(VectorLoss):

@@ -16,6 +16,8 @@ from olcvx.streams import Adversary, Stream
 
 __all__ = ["Adversary", "play"]
 
+_NOTHING_YET: tuple[Any, ...] = ()
+
 
 def play(
     learner: Learner,
@@ -48,11 +50,11 @@ def play(
     if not isinstance(learner, Learner):
         raise DeclarationError(f"play takes a learner, such as ol.RFTL(K, R); got {learner!r}.")
     rounds = None if rounds is None else whole_number(rounds, "rounds")
-    stream = Stream(losses, rounds, learner.K.layout)
+    stream = Stream(losses, rounds, learner)
     record = Record(learner, keep=keep)
     record.index = stream.index
     try:
-        _play_rounds(learner, stream, record, progress)
+        _play_rounds(stream, record, progress)
         if not record.rounds:
             raise InputError("There are no losses to play. Give at least one round.")
         if rounds is not None and record.rounds < rounds:
@@ -64,15 +66,16 @@ def play(
         raise
 
 
-def _play_rounds(learner: Learner, stream: Stream, record: Record, progress: bool | None) -> None:
+def _play_rounds(stream: Stream, record: Record, progress: bool | None) -> None:
+    learner, first = record.learner, record.learner.rounds
+
     def show_action() -> Action:
         record.watch_set()
         return learner.predict()
 
-    first = learner.rounds
     with tracked(stream.against(show_action), stream.rounds, "rounds", progress) as losses:
         try:
-            learner._charged = ()
+            learner._charged = _NOTHING_YET
             for given in losses:
                 learner.update(given)
                 if learner.rounds != first + record.rounds + 1:
@@ -82,7 +85,7 @@ def _play_rounds(learner: Learner, stream: Stream, record: Record, progress: boo
                     )
                 record.add(*learner._charged)
         finally:
-            charged = learner.__dict__.pop("_charged", ())
+            charged = learner.__dict__.pop("_charged", _NOTHING_YET)
             if learner.rounds == first + record.rounds + 1:
                 record.add(*charged)  # the interruption fell between the two
 

@@ -133,9 +133,9 @@ class Record:
             rounds = np.arange(1, self.rounds + 1)
             bounds = np.array(self.stability), np.array(self.weights)
             return Curves(rounds, np.cumsum(paid), np.cumsum(np.abs(paid)), *bounds)
-        rounds, _, *numbers = zip(*self._marks, self.totals, strict=True)
+        marked, _, *numbers = zip(*self._marks, self.totals, strict=True)
         paid, rounding, *others = map(np.array, numbers)
-        return Curves(np.array(rounds), paid + rounding, *others)
+        return Curves(np.array(marked), paid + rounding, *others)
 
     def regret_curve(self, point: Array) -> Array:
         """How much more was paid than by `point`, at the rounds of `curves`."""

@@ -12,8 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from olcvx.errors import DeclarationError, InputError
-from olcvx.labels import is_pandas
+from olcvx.labels import Labels, is_pandas
 from olcvx.layout import Action, Layout
+from olcvx.learners.base import Learner
 from olcvx.losses import Loss
 
 Adversary = Callable[[int, Action], Any]
@@ -29,7 +30,8 @@ class Stream:
         index: The rounds' pandas index, if they have one.
     """
 
-    def __init__(self, losses: Any, rounds: int | None, layout: Layout) -> None:
+    def __init__(self, losses: Any, rounds: int | None, learner: Learner) -> None:
+        layout = learner.K.layout
         self.rounds = rounds
         self.index = losses.index if is_pandas(losses) else None
         self._adversary: Adversary | None = None
@@ -41,7 +43,7 @@ class Stream:
         if isinstance(losses, Mapping):
             losses = rows_of_dict(losses, layout, "losses")
         _check_order(losses)
-        if is_pandas(losses) and losses.ndim == 2:
+        if is_table := is_pandas(losses) and losses.ndim == 2:
             _check_columns(losses, layout)
         if _is_shaped_like_x(losses, layout):
             raise InputError(
@@ -53,7 +55,7 @@ class Stream:
         if sp.issparse(losses) or isinstance(losses, Sized):
             length = losses.shape[0] if sp.issparse(losses) else len(losses)
             self.rounds = length if rounds is None else min(length, rounds)
-        self._losses = islice(rows_of(losses), rounds)
+        self._losses = islice(_table_rows(losses, learner) if is_table else rows_of(losses), rounds)
 
     def against(self, predict: Callable[[], Action]) -> Iterator[Any]:
         """Each round's loss. `predict` gives the action that an adversary is shown."""
@@ -78,6 +80,17 @@ def rows_of(table: Any) -> Iterator[Any]:
             "losses must be an iterable with one loss for each round, or a function "
             f"(t, action) -> loss; got {type(table).__name__}."
         ) from None
+
+
+def _table_rows(table: Any, learner: Learner) -> Iterator[Any]:
+    """A Series for each row, or a far cheaper array once the labels are known to be in order."""
+    kind = type(learner)
+    reads_plainly = kind.read_loss is Learner.read_loss and kind.update is Learner.update
+    for position, row in enumerate(rows_of(table)):
+        if position == 1 and reads_plainly and learner._labels == Labels.of(row):
+            yield from table.to_numpy()[1:]
+            return
+        yield row
 
 
 def rows_of_dict(parts: Mapping[Any, Any], layout: Layout, what: str) -> list[dict[Any, Any]]:

@@ -57,7 +57,7 @@ class Packed:
         reader = pickle.Unpickler(io.BytesIO(self._bytes))
         learner, stream = reader.load()
         # A closure may hold variables outside any set, whose ids this process has given to others.
-        loaded = reader.memo.copy().values()  # type: ignore[attr-defined]
+        loaded = reader.memo.copy().values()
         trees.renumber(node for node in loaded if isinstance(node, cp.Expression | cp.Constraint))
         return learner, stream if self._numbers is None else self._numbers
 

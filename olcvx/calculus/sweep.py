@@ -84,9 +84,7 @@ def _forward(
         if not isinstance(role, Rule):
             known[id(node)] = _leaf_value(node, role, values)
         elif arguments is None:
-            arguments = (
-                perspective.inputs(node) if kind is cp.perspective else trees.parts_of(node)
-            )
+            arguments = perspective.inputs(node) if kind is cp.perspective else trees.parts_of(node)
             stack.append((node, arguments))
             stack.extend([(argument, None) for argument in arguments])
         else:

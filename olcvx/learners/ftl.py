@@ -3,7 +3,7 @@
 from math import isfinite
 from typing import Self
 
-from olcvx.errors import DeclarationError
+from olcvx.errors import DeclarationError, InputError
 from olcvx.geometry import Geometry
 from olcvx.hindsight import Hindsight, Leader
 from olcvx.layout import Action, Array
@@ -12,13 +12,14 @@ from olcvx.loss_sum import LossSum
 from olcvx.losses import Loss
 from olcvx.regularizers import euclidean
 from olcvx.sets import ActionSet
+from olcvx.squares import summarized
 
 
 class FTL(Learner):
     """Follow the leader: x_{t+1} minimizes f_1 + … + f_t over K.
 
     The first action is `start`, or else the point of K nearest the origin. Ties among linear
-    losses also go to the point nearest the origin. Linear and squared losses are kept as a
+    losses also go to the point nearest the origin. Linear and quadratic losses are kept as a
     summary, so a round takes constant time and memory; other losses are all kept.
 
     >>> import olcvx as ol
@@ -37,7 +38,7 @@ class FTL(Learner):
     ) -> None:
         super().__init__(K)
         self.geometry = Geometry(K, euclidean, solver)
-        self._hindsight = Hindsight(self.geometry, is_euclidean=True)
+        self._hindsight = Hindsight(self.geometry, for_steps=True)
         self._total = LossSum(K.layout.size)
         self._stability = 0.0
         if start is None:
@@ -51,16 +52,21 @@ class FTL(Learner):
     def next_action(self) -> Array:
         """The best action for the losses so far."""
         if self._leader is None:
-            self._leader = self._hindsight.best(self._total, ties=True)
+            self._leader = self._hindsight.best(self._total)
         return self._leader.point
 
     def observe(self, loss: Loss, action: Array) -> None:
         """Add the loss to the past ones, and see what being the leader would have gained."""
-        self._total = self._total.plus(loss)
+        if not isfinite(paid := loss.value(action)):
+            raise InputError(
+                f"The {type(loss).__name__} is NaN or infinite at the action played. "
+                "Check its data, and keep K strictly inside its domain."
+            )
+        self._total = summarized(self._total, loss, self.K.layout)
         near = None if self._leader is None else action
-        self._leader = leader = self._hindsight.best(self._total, near=near, ties=True)
+        self._leader = leader = self._hindsight.best(self._total, near=near)
         if self._stability is not None:
-            gain = loss.value(action) - loss.value(leader.point) + leader.gap
+            gain = paid - loss.value(leader.point) + leader.gap
             self._stability = self._stability + gain if isfinite(gain) else None
 
     def _moved(self) -> None:

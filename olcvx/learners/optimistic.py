@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from olcvx.errors import DeclarationError
 from olcvx.layout import Action, Array, as_array
+from olcvx.learners.keepsake import Keepsake
 from olcvx.learners.rates import Eta, Unbounded
 from olcvx.learners.rftl import RFTL
 from olcvx.losses import Loss, as_loss, gradient_of
@@ -103,7 +104,8 @@ class OptimisticRFTL(RFTL):
 
     def _snapshot(self) -> Self:
         twin = super()._snapshot()
-        twin._hints = None  # a lambda would keep a Run from pickling
+        if callable(self._hints):
+            twin._hints = Keepsake(self._hints, "hints")
         return twin
 
 

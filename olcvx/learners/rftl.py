@@ -1,7 +1,7 @@
 """Regularized follow the leader."""
 
 from dataclasses import replace
-from math import isfinite, nan
+from math import isfinite
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from olcvx.errors import DeclarationError
 from olcvx.geometry import Geometry
 from olcvx.layout import Action, Array
 from olcvx.learners.base import Learner, Price
+from olcvx.learners.keepsake import Keepsake
 from olcvx.learners.rates import Eta, Given, choose_rate
 from olcvx.sets import ActionSet
 from olcvx.solvers.base import Step
@@ -191,5 +192,5 @@ class RFTL(Learner):
     def _snapshot(self) -> Self:
         twin = super()._snapshot()
         if isinstance(self._rate, Given) and callable(self._rate.eta):
-            twin._rate = replace(self._rate, eta=nan)  # a lambda would keep a Run from pickling
+            twin._rate = replace(self._rate, eta=Keepsake(self._rate.eta, "eta"))
         return twin

@@ -115,7 +115,9 @@ class Switching(Learner):
 
     def read_loss(self, loss: Any) -> Loss:
         """The loss as the learner followed reads it."""
-        return self._inner.read_loss(loss)
+        read = self._inner.read_loss(loss)
+        self._labels = self._inner._labels
+        return read
 
     def next_action(self) -> Array:
         """The followed learner's step, with the price and the limit on the move."""

@@ -9,6 +9,7 @@ import html
 import io
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib import resources
 from os import PathLike
 from pathlib import Path
@@ -97,10 +98,12 @@ def animate(run: Run, path: str | PathLike[str] | None = None, *, frames: int = 
     rounds = _rounds_shown(run.rounds, whole_number(frames, "frames"))
     figure = Figure(figsize=_INCHES, dpi=72, layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[1.15, 1])
-    try:
-        scenes = _set_scenes(left, run, rounds)
-    except NotFlat:
-        scenes = _entry_scenes(style.axes(left), run, rounds)
+    actions = np.array([run._record.actions[t - 1] for t in rounds])
+    scenes = None
+    if _may_be_flat(actions):
+        with suppress(NotFlat):
+            scenes = _set_scenes(left, run, rounds)
+    scenes = scenes or _entry_scenes(style.axes(left), run, actions)
     curves = _draw_curves(right, run)
     for _ in range(2):  # the layout of axes with a fixed shape settles slowly
         figure.draw_without_rendering()
@@ -142,6 +145,12 @@ def _rounds_shown(rounds: int, frames: int) -> list[int]:
     return (np.arange(1, frames + 1) + (rounds - frames) * share**4).astype(int).tolist()
 
 
+def _may_be_flat(actions: Array) -> bool:
+    """Whether the actions lie in a plane. If not, a large set is spared several slow solves."""
+    noise = 1e-4 * np.abs(actions).max() + 1e-6
+    return bool(np.linalg.matrix_rank(actions - actions[0], tol=noise) <= 2)
+
+
 def _set_scenes(ax: "Axes", run: Run, rounds: list[int]) -> list[Scene]:
     story = Story(run, rounds)
     scenes = list(story.scenes())
@@ -151,9 +160,8 @@ def _set_scenes(ax: "Axes", run: Run, rounds: list[int]) -> list[Scene]:
     return scenes
 
 
-def _entry_scenes(ax: "Axes", run: Run, rounds: list[int]) -> list[Scene]:
-    actions, best = np.array([run._record.actions[t - 1] for t in rounds]), best_of(run)
-    size = actions.shape[1]
+def _entry_scenes(ax: "Axes", run: Run, actions: Array) -> list[Scene]:
+    best, size = best_of(run), actions.shape[1]
     shown = largest_entries(np.abs(actions) + np.abs(best).sum(axis=0), _MOST_ENTRIES)
     actions, best, rows = actions[:, shown], best[:, shown].ravel(), np.arange(len(shown))
     values = np.concatenate([actions.ravel(), best, [0]])

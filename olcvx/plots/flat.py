@@ -69,7 +69,7 @@ def plot_path(run: Run, *, round: int | None = None, ax: "Axes | None" = None) -
     ax = draw_view(ax, story.view, run)
     draw_scene(ax, scene, draw_best(ax, story.best))
     title = f"{type(run.learner).__name__}, round t = {t:,}"
-    ax.set_title(title + (", on the last round's K" if run.set_moved else ""), loc="left")
+    ax.set_title(title + (", final K" if run.set_moved else ""), loc="left")
     return ax
 
 

@@ -48,6 +48,7 @@ class Strategy:
         count = len(self._forgetting)
         vote = Vote(np.zeros(count), 0.0) if drift else None
         self.beginning = Experience((blank,) * count, vote, self._rate.first(), 0.0)
+        self._first: tuple[tuple[float, int], tuple[Memory, ...], Step] | None = None
 
     @property
     def _is_sum_of_squares(self) -> bool:
@@ -137,7 +138,14 @@ class Strategy:
         start = start._replace(unit=now.unit)
         offset = 0.0
         if (total := self._total(start)).any():
-            first = self.leader(start)
+            first = self._first_leader(start)
             offset = float(total @ (point - first.point)) + first.gap
             offset -= start.weight * (first.value - least) if start.weight else 0
         return Price(value - least, offset, None if point is u else point)
+
+    def _first_leader(self, start: Experience) -> Step:
+        """`leader(start)`, kept for those who ask for the bound every day."""
+        key = start.unit, self._geometry.version
+        if self._first is None or self._first[0] != key or self._first[1] is not start.memories:
+            self._first = key, start.memories, self.leader(start)
+        return self._first[2]

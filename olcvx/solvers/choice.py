@@ -8,6 +8,7 @@ from olcvx.solvers.base import Unsuitable
 from olcvx.solvers.budget import Budget, read_limit
 from olcvx.solvers.dense_qp import DenseQP
 from olcvx.solvers.engine import Engine, InTurn, on_free_columns
+from olcvx.solvers.lifting import Anchored, Lifted
 from olcvx.solvers.model import Model
 from olcvx.solvers.polyhedron import Polyhedron
 from olcvx.solvers.separable import Box, dual_newton, require_separable
@@ -89,6 +90,8 @@ _ON_POLYHEDRA: list[Callable[[Polyhedron, Terms], Engine]] = [
     dual_newton,
     partial(on_free_columns, SparseQP),
     partial(on_free_columns, DenseQP),
+    partial(on_free_columns, partial(Anchored, dual_newton)),
+    partial(on_free_columns, partial(Lifted, dual_newton)),
 ]
 
 

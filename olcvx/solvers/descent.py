@@ -35,6 +35,10 @@ class Mix(NamedTuple):
     prices: Array | None = None
     """The multipliers of the caps."""
 
+    @property
+    def key(self) -> bytes:
+        return self.columns.tobytes() + (b"" if self.prices is None else self.prices.tobytes())
+
 
 class _Pass(NamedTuple):
     mix: Mix
@@ -77,8 +81,8 @@ class Descent:
     def _exchanges(self, mix: Mix) -> Iterator[_Pass]:
         """This point, and others that each come from the shortcuts of the one before."""
         visited = set()
-        while mix.columns.tobytes() not in visited:
-            visited.add(mix.columns.tobytes())
+        while mix.key not in visited:
+            visited.add(mix.key)
             gradient = self._tolled(mix)
             gradient[mix.columns] += self._curvature[mix.columns] * mix.amounts
             marginal = float(gradient[mix.columns] @ mix.amounts)
@@ -114,6 +118,9 @@ class Descent:
             positive = mix.amounts > _NEGLIGIBLE
             if positive.all():
                 return mix
+            if self._caps is not None and mix.amounts.min() >= -_NEGLIGIBLE:
+                # These columns carry next to nothing, but they pin down the caps' prices.
+                return Mix(columns[positive], mix.amounts[positive], mix.prices)
             if patience:
                 patience -= 1
                 if (z[~positive] > 0).all():

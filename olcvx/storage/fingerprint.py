@@ -8,7 +8,7 @@ Everything that decides those numbers is part of the file format, and must never
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from math import isfinite, prod, sqrt
+from math import isclose, isfinite, prod, sqrt
 from typing import Any
 
 import cvxpy as cp
@@ -50,7 +50,7 @@ class Fingerprint:
             if name in ignored or _agree(here, there):
                 continue
             if isinstance(self.parts.get(name), ActionSet) and there is not None:
-                if found := _set_difference(self.parts[name], here, there):
+                if found := _set_difference(self.parts[name], self.data[name], there):
                     return f"{name} differs: {found}"
             elif isinstance(here, dict) or isinstance(there, dict):
                 return f"{name} differs: it is {_shown(here)} here, and was {_shown(there, here)}"
@@ -155,6 +155,8 @@ def _digest(values: Array) -> float:
 def _agree(here: Any, there: Any) -> bool:
     if isinstance(here, list) and isinstance(there, list):
         return len(here) == len(there) and all(map(_agree, here, there))
+    if isinstance(here, float) and isinstance(there, float):
+        return isclose(here, there, rel_tol=1e-12)
     if not (isinstance(here, dict) and isinstance(there, dict)):
         return bool(here == there)
     names = (here.keys() | there.keys()) - {"text", "sketch"}

@@ -105,7 +105,7 @@ def to_steps(expression: cp.Expression, layout: Layout) -> list[list[Any]]:
     variables = {variable.id: i for i, variable in enumerate(layout.variables)}
     for node in trees.walk([expression]):
         if isinstance(node, cp.Variable) and node.id in variables:
-            step = ["variable", [], {"position": variables[node.id]}]
+            step: list[Any] = ["variable", [], {"position": variables[node.id]}]
         elif isinstance(node, cp.Variable) or any(id(part) in varying for part in node.args):
             name = next((n for n, each in _OPERATIONS.items() if isinstance(node, each.kind)), None)
             if name is None:

@@ -74,7 +74,7 @@ class Stateful:
 def save(learner: Stateful, path: file.PathLike, notes: Any) -> None:
     try:
         content = {
-            "learner": _StateWriter(learner.K).encode(learner, type(learner).__name__),
+            "learner": _StateWriter().encode(learner, type(learner).__name__),
             "notes": Writer().encode(notes, "notes"),
         }
     except (Unstorable, RecursionError) as error:
@@ -92,6 +92,8 @@ def load(learner: Stateful, path: file.PathLike) -> Any:
         reader.decode(content["learner"], learner, type(learner).__name__)
         notes = Reader().decode(content["notes"], None, "notes")
     # Nothing has changed so far, and nothing from here on can fail.
+    for parameter, value in reader.parameters:
+        parameter.save_value(value)
     for target, attributes in reader.changes:
         target.__dict__.update(attributes)
     return notes
@@ -157,10 +159,16 @@ def _parameter_values(learner: Stateful) -> list[Array]:
     return [trees.value_of(p) for p in learner.geometry._declaration.parameters]
 
 
+def _is_declared(parameter: cp.Parameter, learners: list[Stateful]) -> bool:
+    """Whether the user sets this Parameter, and not a learner that keeps what it learns there."""
+    geometries = [learner.geometry or learner.K._geometry for learner in learners]
+    return any(parameter is each for g in geometries for each in g._declaration.parameters)
+
+
 class _StateWriter(Writer):
-    def __init__(self, K: ActionSet) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.K = K
+        self._owners: list[Stateful] = []
 
     def _other(self, value: Any, place: str) -> dict[str, Any]:
         name = type(value).__name__
@@ -168,6 +176,8 @@ class _StateWriter(Writer):
             return self._learner(value, place)
         if isinstance(value, Loss):
             return {"type": "formula", "steps": self.encode(self._formula(value), place)}
+        if isinstance(value, cp.Parameter) and not _is_declared(value, self._owners):
+            return {"type": "parameter", "value": self.encode(value.value, place)}
         if _STORABLE.get(name) is type(value) and hasattr(value, "to_data"):
             fields = value.to_data()
         elif isinstance(value, _DECLARED) or callable(value):
@@ -181,7 +191,7 @@ class _StateWriter(Writer):
         return {"type": "object", "class": name, "fields": self.fields(fields, place)}
 
     def _formula(self, loss: Loss) -> list[list[Any]]:
-        layout = self.K.layout
+        layout = self._owners[-1].K.layout
         expression = loss.expression(layout.vector())
         try:
             steps = formulas.to_steps(expression, layout)
@@ -195,7 +205,8 @@ class _StateWriter(Writer):
 
     def _learner(self, learner: Stateful, place: str) -> dict[str, Any]:
         fields = {key: getattr(learner, name) for key, name in _fields_of(learner).items()}
-        geometry, outer, self.K = learner.geometry, self.K, learner.K
+        geometry = learner.geometry
+        self._owners.append(learner)
         node = {
             "type": "learner",
             "class": type(learner).__name__,
@@ -205,7 +216,7 @@ class _StateWriter(Writer):
             "fields": self.fields(fields, place),
             "attributes": self.fields(_own_attributes(learner), place),
         }
-        self.K = outer
+        self._owners.pop()
         return node
 
 
@@ -213,11 +224,20 @@ class _StateReader(Reader):
     def __init__(self) -> None:
         super().__init__()
         self.changes: list[tuple[Stateful, dict[str, Any]]] = []
+        self.parameters: list[tuple[cp.Parameter, Any]] = []
         self._owners: list[Stateful] = []
 
     def _other(self, node: dict[str, Any], mould: Any, place: str) -> Any:
         kind = node["type"]
         if kind == "declared":
+            return mould
+        if kind == "parameter":
+            value = self.decode(node["value"], None, place)
+            if not isinstance(mould, cp.Parameter) or (
+                value is not None and np.shape(value) != mould.shape
+            ):
+                raise Mismatch(f"{place} was a Parameter of shape {np.shape(value)}")
+            self.parameters.append((mould, value))
             return mould
         if kind == "formula":
             layout = self._owners[-1].K.layout

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+import olcvx as ol
 from olcvx.errors import InputError, OlcvxWarning
 from olcvx.routing.files import read_costs, tables
 from olcvx.routing.files.limits import LIMITS
@@ -100,6 +101,17 @@ def test_parquet_dates_and_nan(tmp_path):
     (tmp_path / "log.parquet").write_text(WIDE)
     with pytest.raises(InputError, match="cannot be read as Parquet"):
         read_costs(tmp_path / "log.parquet")
+
+
+def test_hours_in_a_time_zone_keep_their_order_over_midnight(read):
+    hours = ["2024-03-01 23:00-08:00,1", "2024-03-02 00:00-08:00,2", "2024-03-02 09:00Z,3"]
+    assert rows(read("day,a->b\n" + "\n".join(reversed(hours)))) == [[1], [2], [3]]
+    assert read("day,a->b\n2024-03-01T00:00+01:00,1\n").days == [date(2024, 3, 1)]
+
+
+def test_a_log_can_be_played(read):
+    log = read(WIDE)
+    assert ol.play(ol.Router(log.network, "Home", "Work"), log).losses.tolist() == [1211.75, 6.5]
 
 
 def test_numbered_days_sort_as_numbers(read):

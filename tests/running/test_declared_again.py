@@ -216,7 +216,23 @@ class Momentum(ol.PenalizedRFTL):
         super().learn(self.average)
 
 
-@pytest.mark.parametrize("kind", [Perturbed, Doubling, Momentum])
+class ByHand(ol.Learner):
+    """Keeps what it learns in a Parameter of its own problem."""
+
+    def __init__(self, K):
+        super().__init__(K)
+        self.total = cp.Parameter(4, value=np.zeros(4))
+        self.problem = cp.Problem(cp.Minimize(cp.sum_squares(K.x + self.total)), K.constraints)
+
+    def next_action(self):
+        self.problem.solve(cp.CLARABEL, warm_start=False)
+        return self.K.x.value
+
+    def learn(self, gradient):
+        self.total.value = self.total.value + gradient / 9
+
+
+@pytest.mark.parametrize("kind", [Perturbed, Doubling, Momentum, ByHand])
 def test_a_learner_of_ones_own_is_saved_with_no_extra_code(path, kind):
     saved, loaded = kind(capped()), kind(capped())
     ol.play(saved, [numbers(t, 4) for t in range(4)])

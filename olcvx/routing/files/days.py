@@ -56,7 +56,18 @@ def parse_days(
             raise error(
                 line, f"the days {quote(first)} and {quote(text)} mix numbers and dates. Use one."
             )
+    if isinstance(days[first], date):
+        moments = {text: day for text, day in days.items() if isinstance(day, datetime)}
+        daily = all(moment.time() == time() for moment in moments.values())
+        days |= {text: _canonical(moment, daily) for text, moment in moments.items()}
     return days
+
+
+def _canonical(moment: datetime, daily: bool) -> date:
+    """Midnight is its date, unless it is one of a time zone's several moments in a day."""
+    if moment.time() == time() and (daily or not moment.tzinfo):
+        return moment.date()
+    return moment.astimezone(UTC) if moment.tzinfo else moment
 
 
 def _infer_dayfirst(lines: Mapping[str, int], error: Callable[[int, str], InputError]) -> bool:
@@ -94,13 +105,9 @@ def _split_clock(text: str) -> tuple[str, str]:
     return (match[1], match[2]) if match else (text, "")
 
 
-def _moment(text: str, dayfirst: bool) -> date:
+def _moment(text: str, dayfirst: bool) -> datetime:
     calendar, clock = _split_clock(text)
-    day = _date(calendar, dayfirst)
-    moment = datetime.combine(day, _time(clock))
-    if moment.time() == time():
-        return day
-    return moment.astimezone(UTC) if moment.tzinfo else moment
+    return datetime.combine(_date(calendar, dayfirst), _time(clock))
 
 
 def _date(text: str, dayfirst: bool) -> date:

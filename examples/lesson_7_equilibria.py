@@ -1,0 +1,115 @@
+# %% [markdown]
+# # 7. Equilibria by no-regret play
+#
+# Two players pick x and y, and the first pays the second xᵀAy. The **duality gap** of a pair is
+# what the two could gain in all by a best reply, and an equilibrium has none. If both players
+# learn, the gap of their *average* actions is at most the sum of their regrets over T. As that
+# goes to 0, this proves the minimax theorem.
+#
+# The game here is rock, paper, scissors, in which a win with rock pays double.
+
+# %%
+import matplotlib.pyplot as plt
+import networkx as nx
+import numpy as np
+
+import olcvx as ol
+
+A = np.array([[0, 1, -2], [-1, 0, 1], [2, -1, 0]])
+equilibrium = np.array([1, 2, 1]) / 4
+assert not (A @ equilibrium).any()  # no move gains against it
+
+T = 600
+players = [ol.MultiplicativeUpdates(3, eta=0.1) for _ in range(2)]
+game = ol.zero_sum(A, *players, rounds=T)
+print(f"Average play {game.x.round(3)}, value {game.value:.3f}, gap {game.gap:.3f}")
+
+regrets = sum(run.regret for run in game.runs)
+assert np.isclose(game.gap, (game.x @ A).max() - (A @ game.y).min(), atol=1e-6)
+assert game.gap <= regrets / T + 1e-6
+assert np.allclose([game.x, game.y], equilibrium, atol=0.03)
+
+# %% [markdown]
+# The theorem is about averages alone. The actions themselves spiral *away* from the equilibrium.
+
+# %%
+distance = np.linalg.norm(game.runs[0].actions - equilibrium, axis=1)
+assert distance[-100:].mean() > 1.5 * distance[:100].mean()
+
+# %% [markdown]
+# ## Braess's paradox
+#
+# Six units of traffic go from home to work, by the north or by the south. Each way has one wide
+# road that takes 50 + flow minutes, and one narrow road that takes 10·flow.
+#
+# The drivers are one learner over routes, and each day's loss is that day's travel times. Their
+# average flow nears a **Wardrop equilibrium**, where nobody has a faster route.
+
+# %%
+G = nx.DiGraph()
+G.add_edge("home", "north", weight=0, slope=10)
+G.add_edge("north", "work", weight=50, slope=1)
+G.add_edge("home", "south", weight=50, slope=1)
+G.add_edge("south", "work", weight=0, slope=10)
+
+
+def commute(G, demand=6, days=300):
+    """The average flow on each road, and the mean trip under that average, day by day."""
+    K = ol.PathPolytope(G, "home", "work")
+    empty, slope = (np.array([G.edges[e][name] for e in K.edges]) for name in ("weight", "slope"))
+    learner = ol.RFTL(K, ol.euclidean)
+    run = ol.play(learner, lambda day, share: empty + slope * demand * share, rounds=days)
+    share = np.cumsum(run.actions, axis=0) / np.arange(1, days + 1)[:, None]
+    minutes = np.sum(share * (empty + slope * demand * share), axis=1)
+    return dict(zip(K.edges, demand * share[-1], strict=True)), minutes
+
+
+flow, before = commute(G)
+assert np.isclose(before[-1], 10 * 3 + 50 + 3, atol=0.1)
+
+# %% [markdown]
+# Now the town builds a fast link from north to south. Each driver gains by using both narrow
+# roads, until all three routes carry 2 and take equally long. Everybody is worse off.
+
+# %%
+G.add_edge("north", "south", weight=10, slope=1)
+flow, after = commute(G)
+assert np.isclose(flow["north", "south"], 2, atol=0.05)
+assert np.isclose(after[-1], 10 * 4 + 50 + 2, atol=0.3)
+print(f"A trip takes {before[-1]:.0f} minutes without the new road, and {after[-1]:.0f} with it.")
+
+# %% [markdown]
+# The travel times are the gradient of a convex function of the flow, the Beckmann objective, which
+# is least at the equilibrium. `ol.wardrop` runs one such learner for each origin on any network,
+# and `sioux_falls.py` takes it to a city.
+
+# %%
+found = ol.wardrop(G, {("home", "work"): 6}, tolerance=1e-4)
+least = 2 * (10 * 4**2 / 2) + 2 * (50 * 2 + 2**2 / 2) + (10 * 2 + 2**2 / 2)
+assert found.lower_bound <= least + 1e-6 and np.isclose(found.beckmann, least, rtol=1e-4)
+
+# %%
+figure, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 4.2), layout="constrained")
+ol.plot_path(game.runs[0], ax=left).set_title("Play spirals outwards", loc="left")
+
+t = np.arange(1, T + 1)
+middle.loglog(t, game.gap_curve, color="#0072B2")
+middle.set(xlabel="round", ylabel="duality gap")
+middle.set_title("Its average nears the equilibrium", loc="left")
+
+days = np.arange(1, len(after) + 1)
+right.semilogx(days, after, color="#D55E00", label="with the new road")
+right.semilogx(days, before, color="#0072B2", label="without it")
+right.set(xlabel="day", ylabel="minutes a trip, under the average flow")
+right.legend(frameon=False, fontsize="small")
+right.set_title("Braess: a new road slows everyone", loc="left")
+for ax in (middle, right):
+    ax.spines[["top", "right"]].set_visible(False)
+figure.savefig("lesson_7.png")
+print("Saved lesson_7.png")
+
+# %% [markdown]
+# ## Exercise
+#
+# Run `commute` with and without the new road for demands from 1 to 10. For which demands does the
+# road do harm? Then add a toll to its `weight`: what is the least that brings back 83 minutes?

@@ -1,0 +1,141 @@
+"""Fast methods on balls, budgets and sets of matrices, and what `explain` says of each."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.linalg
+from scipy.optimize import brentq
+from scipy.special import softmax
+
+import olcvx as ol
+from olcvx.solvers.separable import DualNewton
+from tests.fast.test_polyhedra import plain, used_cones
+
+
+def root(function, high=1e9):
+    return brentq(function, 0, high, xtol=1e-300, rtol=1e-15, maxiter=500) if function(0) > 0 else 0
+
+
+@pytest.mark.parametrize(
+    "ball",
+    [
+        lambda x: cp.norm(x) <= 2,
+        lambda x: 2 >= cp.norm2(x),
+        lambda x: 3 * cp.norm(x) - 6 <= 0,
+        lambda x: cp.sum_squares(x) <= 4,
+        lambda x: cp.sum(x**2) / 4 <= 1,
+        lambda x: cp.quad_form(x, np.eye(8)) <= 4,
+        lambda x: cp.SOC(cp.Constant(2), x),
+    ],
+)
+def test_a_ball_within_a_box(ball):
+    x = cp.Variable(8)
+    geometry = ol.Geometry(ol.ActionSet(x, [ball(x), cp.abs(x) <= 0.9]), ol.euclidean)
+    rng = np.random.default_rng(0)
+    for y in rng.normal(size=(30, 8)) * 10 ** rng.uniform(-2, 6, (30, 1)):
+        shrink = root(lambda m, y=y: np.linalg.norm(np.clip(y / (1 + m), -0.9, 0.9)) - 2)
+        exact = np.clip(y / (1 + shrink), -0.9, 0.9)
+        np.testing.assert_allclose(geometry.project(y), exact, atol=1e-11)
+    assert not used_cones(geometry)
+
+
+def test_the_least_linear_cost_on_a_far_ball():
+    x, centre = cp.Variable(2), np.array([1e5, -3.0])
+    K = ol.ActionSet(x, [cp.norm(x - centre) <= 5])
+    np.testing.assert_allclose(K.argmin([3, 4]) - centre, [-3, -4], atol=1e-9)
+
+
+def test_an_ellipsoid():
+    rng, x = np.random.default_rng(0), cp.Variable(5)
+    F = rng.normal(size=(7, 5))
+    geometry = ol.Geometry(ol.ActionSet(x, [cp.norm(F @ x) <= 1]), ol.euclidean)
+    for y in rng.normal(size=(12, 5)) * 10 ** rng.uniform(-2, 4, (12, 1)):
+
+        def shrunk(m, y=y):
+            return np.linalg.solve(np.eye(5) + m * F.T @ F, y)
+
+        exact = shrunk(root(lambda m: np.linalg.norm(F @ shrunk(m)) - 1))
+        np.testing.assert_allclose(geometry.project(y), exact, atol=1e-10)
+    assert not used_cones(geometry)
+
+
+def test_the_l1_ball_has_true_zeros():
+    geometry, rng = ol.Geometry(ol.ball(20, norm=1), ol.euclidean), np.random.default_rng(0)
+    for y in rng.normal(size=(20, 20)) * 10 ** rng.uniform(-2, 2, (20, 1)):
+        level = root(lambda m, y=y: np.maximum(np.abs(y) - m, 0).sum() - 1)
+        exact = np.sign(y) * np.maximum(np.abs(y) - level, 0)
+        np.testing.assert_allclose(geometry.project(y), exact, atol=1e-11)
+        assert ((geometry.project(y) == 0) == (exact == 0)).all()
+    assert not used_cones(geometry)
+
+
+@pytest.mark.parametrize("R", [ol.entropy, ol.euclidean, ol.log_barrier])
+@pytest.mark.parametrize(
+    "limit",
+    [
+        lambda x: cp.norm(x) <= 0.45,
+        lambda x: cp.norm(x, 3) <= 0.35,
+        lambda x: cp.norm1(x - 1 / 6) <= 0.2,
+        lambda x: cp.sum(cp.entr(x)) >= 1.7,
+        lambda x: cp.norm(np.random.default_rng(0).normal(size=(3, 6)) @ x) <= 0.6,
+    ],
+)
+def test_a_simplex_and_one_more_constraint(limit, R):
+    K = ol.simplex(6)
+    K = K.where(limit(K.x))
+    geometry = ol.Geometry(K, R)
+    for cost in 3 * np.random.default_rng(0).normal(size=(4, 6)):
+        action = geometry.argmin(cost)
+        np.testing.assert_allclose(action, plain(K, R(K.x), cost), atol=2e-5)
+        assert K.contains(action, tolerance=1e-10)
+    assert not used_cones(geometry)
+
+
+@pytest.mark.parametrize("declare", ["PSD", "symmetric", "plain"])
+def test_density_matrices_follow_the_matrix_exponential(declare):
+    X = cp.Variable((4, 4), **({} if declare == "plain" else {declare: True}))
+    constraints = {"PSD": [], "symmetric": [X >> 0], "plain": [X >> 0, X == X.T]}[declare]
+    K = ol.ActionSet(X, [cp.trace(X) == 1, *constraints])
+    geometry = ol.Geometry(K, -cp.von_neumann_entr(X))
+    for cost in 5 * np.random.default_rng(0).normal(size=(4, 4, 4)):
+        exact = scipy.linalg.expm(-(cost + cost.T) / 2)
+        np.testing.assert_allclose(geometry.argmin(cost), exact / exact.trace(), atol=1e-11)
+    assert not used_cones(geometry)
+
+
+@pytest.mark.parametrize("R", [lambda X: -cp.log_det(X), ol.euclidean])
+@pytest.mark.parametrize("cap", [lambda X: X << np.eye(4), lambda X: cp.lambda_max(X) <= 1])
+def test_capped_eigenvalues(cap, R):
+    X = cp.Variable((4, 4), PSD=True)
+    K = ol.ActionSet(X, [cp.trace(X) == 2, cap(X)])
+    geometry = ol.Geometry(K, R)
+    for cost in 3 * np.random.default_rng(0).normal(size=(3, 4, 4)):
+        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R(X), cost), atol=2e-5)
+    assert not used_cones(geometry)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [lambda X: X[0, 1] == 0.1, lambda X: X << np.diag([0.1, 1, 1]), lambda X: X[0, 0] <= 0.1],
+)
+def test_a_set_that_sees_more_than_eigenvalues(extra):
+    X = cp.Variable((3, 3), PSD=True)
+    K, cost = ol.ActionSet(X, [cp.trace(X) == 1, extra(X)]), np.diag([-1.0, 0, 0])
+    action = ol.Geometry(K, ol.euclidean).argmin(cost)
+    np.testing.assert_allclose(action, plain(K, ol.euclidean(X), cost), atol=1e-5)
+
+
+def test_explain_names_what_kept_a_declaration_off_a_fast_method():
+    K = ol.simplex(3)
+    assert "log_sum_exp" in ol.Geometry(K, ol.euclidean(K.x) + cp.log_sum_exp(K.x)).explain()
+    assert (
+        "constraints[2]" in ol.Geometry(K.where(cp.norm(K.x[1:]) <= K.x[0]), ol.entropy).explain()
+    )
+
+
+def test_a_failed_fast_step_goes_to_the_conic_method_and_is_counted(monkeypatch):
+    K = ol.simplex(4)
+    geometry = ol.Geometry(K.where(K.x[0] + K.x[1] <= 0.9), ol.entropy)
+    monkeypatch.setattr(DualNewton, "minimize", lambda *_: None)
+    np.testing.assert_allclose(geometry.argmin([1, 2, 1, 0]), softmax([-1, -2, -1, 0]), atol=1e-6)
+    assert "Fallbacks: 1." in geometry.explain()
