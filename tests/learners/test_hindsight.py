@@ -72,7 +72,9 @@ def test_losses_of_every_kind_in_one_run():
 
 
 @pytest.mark.parametrize(
-    "make", [np.array, ol.SquaredDistance, lambda y: ol.Logistic(y, -1)], ids=str
+    "make",
+    [np.array, ol.SquaredDistance, lambda y: ol.Logistic(y, -1)],
+    ids=["linear", "distance", "logistic"],
 )
 @pytest.mark.parametrize("R", [ol.entropy, ol.tsallis, lambda x: cp.sum(x**1.5)])
 def test_the_best_action_stays_in_the_regularizers_domain(R, make):
