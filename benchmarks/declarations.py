@@ -11,6 +11,8 @@ class Case(NamedTuple):
     x: cp.Variable
     constraints: list[cp.Constraint]
     R: cp.Expression
+    move: Callable[[int], None] = lambda t: None
+    """Sets the declaration's Parameters for round t."""
 
 
 def capped_simplex(n: int) -> Case:
@@ -60,12 +62,12 @@ def l1_ball(n: int) -> Case:
 
 def risk_limit(n: int) -> Case:
     F = np.random.default_rng(0).normal(size=(5, n))
-    x, constraints, R = simplex(n, lambda x: -cp.sum(cp.entr(x)))
+    x, constraints, R, _ = simplex(n, lambda x: -cp.sum(cp.entr(x)))
     return Case(x, [*constraints, cp.norm(F @ x) <= 0.2], R)
 
 
 def top_holdings(n: int) -> Case:
-    x, constraints, R = simplex(n, lambda x: -cp.sum(cp.entr(x)))
+    x, constraints, R, _ = simplex(n, lambda x: -cp.sum(cp.entr(x)))
     return Case(x, [*constraints, cp.sum_largest(x, 5) <= 0.3], R)
 
 
@@ -82,3 +84,15 @@ def density_matrices(n: int) -> Case:
 def correlation_matrices(n: int) -> Case:
     X = cp.Variable((n, n), PSD=True)
     return Case(X, [cp.diag(X) == 1], cp.sum_squares(X) / 2)
+
+
+def moving_caps(n: int) -> Case:
+    x, constraints, R, _ = simplex(n, lambda x: -cp.sum(cp.entr(x)))
+    groups = (np.random.default_rng(0).random((10, n)) < 0.2).astype(float)
+    shares = groups.mean(axis=1)
+    caps = cp.Parameter(10, value=shares)
+
+    def move(t: int) -> None:
+        caps.value = shares * (1 + 0.1 * np.sin(t / 10 + np.arange(10)))
+
+    return Case(x, [*constraints, groups @ x <= caps], R, move)

@@ -39,7 +39,8 @@ class Geometry:
     ) -> None:
         if not isinstance(K, ActionSet):
             raise DeclarationError(
-                f"K must be an ActionSet, such as ol.ActionSet(x, constraints); got {type(K).__name__}."
+                "K must be an ActionSet, such as ol.ActionSet(x, constraints); "
+                f"got {type(K).__name__}."
             )
         if not isinstance(solver, str | None):
             raise DeclarationError(f"solver must be the name of a CVXPY solver; got {solver!r}.")

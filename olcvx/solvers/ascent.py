@@ -78,8 +78,9 @@ class Ascent:
             is_reusable = 4 * error * error < tolerance * previous < inf
             reused = self.solve if is_reusable and factored == point.work.tobytes() else None
             direction = self._direction(point, right, 1e-13, tiny, reused)
-            is_sane = direction is not None and (error < 1e-3 or _is_moderate(direction, point.s))
-            trial = self._moved(response, point, direction) if is_sane else None
+            trial = None
+            if direction is not None and (error < 1e-3 or _is_moderate(direction, point.s)):
+                trial = self._moved(response, point, direction)
             if trial is None or not trial.error < 0.6 * error:
                 if trial is not None and trial.error < error:
                     point = trial

@@ -74,9 +74,10 @@ class Budget(Engine):
 
     def __init__(self, inner: Engine, limit: Limit) -> None:
         self.name = f"{inner.name} with a multiplier search"
-        self.why = f"constraints[{limit.position}] can be priced into the objective; without it, {inner.why}"
+        self.why = f"constraints[{limit.position}] can be priced into R; without it, {inner.why}"
         self._inner, self._limit = inner, limit
-        self._tolerance = 1e-12 * (abs(limit.level) + abs(limit.terms.constant))
+        # Just above what the inner engines' own tolerance lets through.
+        self._tolerance = 3e-11 * (abs(limit.level) + abs(limit.terms.constant))
         self._multiplier, self._spread = 0.0, 0.1
 
     def minimize(self, terms: Terms, cost: Array) -> Found | None:
@@ -90,7 +91,7 @@ class Budget(Engine):
                     raise _Failed
                 tried[multiplier] = limit.value(found.z) - self._limit.level, found
             over, found = tried[multiplier]
-            tolerance = self._tolerance or 1e-13 * np.abs(found.z).sum()
+            tolerance = self._tolerance or 1e-11 * np.abs(found.z).sum()
             return 0.0 if abs(over) <= tolerance or (multiplier == 0 and over < 0) else over
 
         try:

@@ -54,12 +54,13 @@ def _with_limit(model: Model) -> Engine:
     polyhedron = rest.polyhedron
     if limit.terms.curves:
         polyhedron = polyhedron.within(*limit.terms.domain).simplified()
-    return InTurn(
-        [
-            partial(Ball, polyhedron, terms, limit.terms, limit.level),
-            lambda: Budget(_in_turn(polyhedron, terms.plus(limit.terms, 1.0)), limit),
-        ]
-    )
+
+    def priced() -> Engine:
+        tight = _in_turn(polyhedron, terms.plus(limit.terms, 1.0))
+        # A slack limit adds nothing to the terms, which may then need another engine.
+        return Budget(InTurn([lambda: tight, partial(_in_turn, polyhedron, terms)]), limit)
+
+    return InTurn([partial(Ball, polyhedron, terms, limit.terms, limit.level), priced])
 
 
 def _box(polyhedron: Polyhedron, terms: Terms) -> Engine:

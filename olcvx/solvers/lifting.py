@@ -29,6 +29,7 @@ class Lifted(Engine):
     def __init__(self, build: Build, polyhedron: Polyhedron, terms: Terms) -> None:
         self._build, self._polyhedron = build, polyhedron
         self._coupling: Array | None = None
+        self._columns = np.arange(0)
         self._seen: tuple[Terms, Terms] | None = None
         if terms.coupling is not None:
             self._seen = terms, self._lift(terms)

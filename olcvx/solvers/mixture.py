@@ -57,7 +57,7 @@ class Mixture:
         is_low, is_high = s <= self._least, s >= self._most
         done = is_low | is_high | np.isnan(s)
         low, high, y = np.full(s.size, _LEAST), np.full(s.size, _MOST), self._y
-        target, last_move = np.arcsinh(s), np.inf
+        target, last_move = np.arcsinh(s), np.full(s.size, np.inf)
         for _ in range(200):
             z, speed = self._point(y)
             slope, curvature = self._slope(z)

@@ -200,7 +200,8 @@ class Model:
             if not is_linear:
                 program = Compiler(layout, constraints=[constraint]).program(self.values)
                 if set(program.curved_kinds) & set(kinds):
-                    return f"constraints[{position}] ({trees.describe(constraint, 96)}) needs the {cones} cone"
+                    text = trees.describe(constraint, 96)
+                    return f"constraints[{position}] ({text}) needs the {cones} cone"
         return f"a PSD or NSD variable needs the {cones} cone"
 
 

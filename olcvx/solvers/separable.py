@@ -51,10 +51,14 @@ class DualNewton(Engine):
         self._has_barrier = bool(self._inward.any())
 
     def has_room(self, terms: Terms) -> bool:
-        """Whether a step at no cost comes quickly, as it does if K has points off R's edges."""
+        """Whether a step at no cost soon finds a point of K that is well off R's steep edges."""
         with np.errstate(all="ignore"):
             response = Response(terms, self._own.lower, self._own.upper)
-            return self._climb(response, 0 * self._push, self._inward, 18) is not None
+            point = self._climb(response, 0 * self._push, self._inward, 18)
+        if point is None:
+            return False
+        floor, cap = terms.steep_bounds
+        return bool(np.minimum(point.z - floor, cap - point.z).min() > 1e-8 * np.abs(point.z).max())
 
     def minimize(self, terms: Terms, cost: Array) -> Found | None:
         response = self._response

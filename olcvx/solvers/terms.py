@@ -38,8 +38,8 @@ class Curve:
     def on(self, place: Indices) -> "Curve":
         """This curve with column j moved to `place[j]`; -1 drops a column."""
         kept = place[self.columns] >= 0
-        parts = (place[self.columns], self.weight, self.sign, self.origin)
-        return Curve(self.kind, self.power, *(part[kept] for part in parts))
+        parts = (self.weight[kept], self.sign[kept], self.origin[kept])
+        return Curve(self.kind, self.power, place[self.columns[kept]], *parts)
 
     def scaled(self, factor: float) -> "Curve":
         weight = factor * self.weight

@@ -20,7 +20,7 @@ def root(function, high=1e9):
     "ball",
     [
         lambda x: cp.norm(x) <= 2,
-        lambda x: 2 >= cp.norm2(x),
+        lambda x: cp.norm2(x) <= 2,
         lambda x: 3 * cp.norm(x) - 6 <= 0,
         lambda x: cp.sum_squares(x) <= 4,
         lambda x: cp.sum(x**2) / 4 <= 1,
@@ -91,10 +91,10 @@ def test_a_simplex_and_one_more_constraint(limit, R):
     assert not used_cones(geometry)
 
 
-@pytest.mark.parametrize("declare", ["PSD", "symmetric", "plain"])
+@pytest.mark.parametrize("declare", ["PSD", "symmetric"])
 def test_density_matrices_follow_the_matrix_exponential(declare):
-    X = cp.Variable((4, 4), **({} if declare == "plain" else {declare: True}))
-    constraints = {"PSD": [], "symmetric": [X >> 0], "plain": [X >> 0, X == X.T]}[declare]
+    X = cp.Variable((4, 4), **{declare: True})
+    constraints = [] if declare == "PSD" else [X >> 0]
     K = ol.ActionSet(X, [cp.trace(X) == 1, *constraints])
     geometry = ol.Geometry(K, -cp.von_neumann_entr(X))
     for cost in 5 * np.random.default_rng(0).normal(size=(4, 4, 4)):

@@ -1,0 +1,113 @@
+"""Time per RFTL round against the loop that a CVXPY expert would write.
+
+That loop has one DPP problem, a warm start, and the fastest of four solvers at their defaults.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from time import perf_counter
+
+import cvxpy as cp
+import numpy as np
+
+import olcvx as ol
+from benchmarks import declarations as declare
+from benchmarks.declarations import Case
+from benchmarks.report import Row, report
+
+ETA = 0.1
+SOLVERS = ["CLARABEL", "SCS", "ECOS", "OSQP"]
+# At their default tolerances the solvers' actions are only good to about this.
+AGREEMENT = 5e-3
+
+TARGETS = [
+    ("Simplex with 10 group caps, entropy, n = 100", lambda: declare.capped_simplex(100), 30),
+    ("The same, n = 1,000", lambda: declare.capped_simplex(1000), 100),
+    ("Doubly stochastic 30 × 30, entropy", lambda: declare.doubly_stochastic(30), 50),
+    ("100 random inequalities, n = 50, ½‖x‖²", lambda: declare.random_polytope(50, 100), 15),
+    ("Ball ∩ box, n = 10, ½‖x‖²", lambda: declare.ball_and_box(10), 8),
+]
+OTHERS = [
+    ("Simplex, log barrier, n = 100", lambda: declare.simplex(100, ol.log_barrier)),
+    ("Simplex, Tsallis, n = 100", lambda: declare.simplex(100, ol.tsallis)),
+    ("Simplex, a dense quadratic, n = 100", lambda: declare.mahalanobis(100)),
+    ("Box and sum, a smoothing quadratic, n = 1,000", lambda: declare.smooth_profile(1000)),
+    ("ℓ1 ball, ½‖x‖², n = 100", lambda: declare.l1_ball(100)),
+    ("Simplex with a risk limit, entropy, n = 100", lambda: declare.risk_limit(100)),
+    ("Simplex with sum_largest, entropy, n = 100", lambda: declare.top_holdings(100)),
+    ("Two balls, ½‖x‖², n = 20", lambda: declare.two_balls(20)),
+    ("Density matrices 6 × 6, von Neumann entropy", lambda: declare.density_matrices(6)),
+    ("Correlation matrices 10 × 10, ½‖X‖²", lambda: declare.correlation_matrices(10)),
+    ("Simplex with caps that move each round, n = 100", lambda: declare.moving_caps(100)),
+]
+
+
+def costs_for(shape: tuple[int, ...], rounds: int) -> np.ndarray:
+    return np.random.default_rng(1).normal(size=(rounds, *shape))
+
+
+def with_olcvx(case: Case, costs: np.ndarray, eta: float = ETA) -> Iterator[np.ndarray]:
+    learner = ol.RFTL(ol.ActionSet(case.x, case.constraints), case.R, eta)
+    for t, cost in enumerate(costs):
+        case.move(t)
+        yield learner.predict()
+        learner.update(cost)
+
+
+def with_cvxpy(case: Case, costs: np.ndarray, solver: str, eta: float) -> Iterator[np.ndarray]:
+    total = cp.Parameter(case.x.shape, value=np.zeros(case.x.shape))
+    objective = cp.sum(cp.multiply(total, case.x)) + case.R
+    problem = cp.Problem(cp.Minimize(objective), case.constraints)
+    for t, cost in enumerate(costs):
+        case.move(t)
+        problem.solve(solver=solver, warm_start=True)
+        yield case.x.value
+        total.value = total.value + eta * cost
+
+
+def timed(loop: Iterator[np.ndarray]) -> tuple[float, np.ndarray]:
+    """Seconds per round and the actions. Setting up and the first action are not timed."""
+    actions = [next(loop)]
+    start = perf_counter()
+    actions.extend(loop)
+    return (perf_counter() - start) / (len(actions) - 1), np.array(actions)
+
+
+def fastest_loop(case: Case, costs: np.ndarray, eta: float) -> tuple[float, np.ndarray, str]:
+    """Try each solver on 20 rounds from the middle of the run, then run the best that lasts."""
+    middle = len(costs) // 2
+    sample = np.concatenate([costs[:middle].sum(axis=0)[None], costs[middle : middle + 20]])
+    trials = {}
+    for solver in SOLVERS:
+        with suppress(cp.SolverError):
+            loop = with_cvxpy(case, sample, solver, eta)
+            next(loop)
+            trials[solver] = timed(loop)[0]
+    for solver in sorted(trials, key=trials.__getitem__):
+        with suppress(cp.SolverError):
+            return *timed(with_cvxpy(case, costs, solver, eta)), solver
+    raise SystemExit("No solver gets through this run.")
+
+
+def row(name: str, build: Callable[[], Case], target: int, rounds: int, eta: float) -> Row:
+    case = build()
+    costs = costs_for(case.x.shape, rounds)
+    with warnings.catch_warnings(action="ignore"):
+        theirs, expected, solver = fastest_loop(case, costs, eta)
+    ours, actions = timed(with_olcvx(case, costs, eta))
+    apart = np.abs(actions - expected).max()
+    detail = f"{ours * 1e6:,.0f} µs against {theirs * 1e6:,.0f} µs ({solver}); {apart:.0e} apart"
+    is_met = theirs >= target * ours and apart <= AGREEMENT
+    return Row(name, f"{target} ×", f"{theirs / ours:.1f} ×", is_met, detail)
+
+
+def main(eta: float = ETA) -> bool:
+    rows = [row(name, build, target, 1000, eta) for name, build, target in TARGETS]
+    rows += [row(name, build, 1, 200, eta) for name, build in OTHERS]
+    return report(f"RFTL rounds at η = {eta:g}: times faster than a cached CVXPY loop", rows)
+
+
+if __name__ == "__main__":
+    sys.exit(not main(*map(float, sys.argv[1:])))
