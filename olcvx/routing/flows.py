@@ -123,7 +123,8 @@ def _without_cycles(
         leaving[tail].append(i)
     exits: dict[int, list[tuple[int, int, float]]] = {roads.target: []}
     finished = {roads.target}
-    depth, trail = {roads.source: 0}, []
+    depth = {roads.source: 0}
+    trail: list[int] = []
     node = roads.source
     while depth:
         for i in leaving[node]:

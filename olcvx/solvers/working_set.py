@@ -28,11 +28,12 @@ class WorkingSet:
     name = "working set"
 
     def __init__(self, model: Model) -> None:
-        if not isinstance(model.oracle, ColumnOracle):
+        oracle: object = model.oracle
+        if not isinstance(oracle, ColumnOracle):
             raise Unsuitable
         self._model = model
-        self._oracle = model.oracle
-        self._search = model.oracle.search()
+        self._oracle = oracle
+        self._search = oracle.search()
         self._warm: Mix | None = None
         self._prices: Array | float = 0.0
         R = model.R
@@ -89,7 +90,8 @@ class WorkingSet:
         return self._model.padded(point, self._model.declared)
 
     def _step(self, mix: Mix, gap: float) -> Step:
-        point = np.bincount(self._oracle.entries[mix.columns], mix.amounts, self._model.size)
+        point = np.zeros(self._model.size)
+        np.add.at(point, self._oracle.entries[mix.columns], mix.amounts)
         np.minimum(point, 1.0, out=point)
         return Step(point, self._model.R_value(self._padded(point)), None, gap)
 

@@ -82,7 +82,9 @@ def wealth(learner, t):
 
 
 def traffic(learner, t):
-    return np.array([2, 2, 4, 1, 2, 1, 2]) * (0.2 + numbers(t, 7))
+    costs = np.array([2, 2, 4, 1, 2, 1, 2]) * (0.2 + numbers(t, 7))
+    costs[t // 2 % 3] *= 4  # a jam that moves, so that no route stays best
+    return costs
 
 
 def action(learner):
