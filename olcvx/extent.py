@@ -25,7 +25,8 @@ def _directions(geometry: Geometry) -> list[Array]:
 
 def _boxed(geometry: Geometry) -> Mask:
     """The entries of x that K's linear constraints plainly hold between two bounds."""
-    return np.isfinite(declared_box(geometry)).all(axis=0)
+    lower, upper = declared_box(geometry)
+    return np.isfinite(lower) & np.isfinite(upper)
 
 
 def is_bounded(geometry: Geometry) -> bool:

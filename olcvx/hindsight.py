@@ -8,13 +8,16 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from olcvx import trees
 from olcvx.errors import DeclarationError, SolveError, UnboundedError
 from olcvx.geometry import Geometry
 from olcvx.layout import Array
 from olcvx.loss_sum import DENSE_LIMIT, LossSum
 from olcvx.losses import ExpressionLoss
 from olcvx.regularizers import euclidean
+from olcvx.sets import ActionSet, implied_constraints
 from olcvx.smooth_sum import SmoothSum
+from olcvx.squares import condensed
 
 # Past this ratio of curvatures, Newton's steps are blind to the entries with small units.
 _UNITS_LIMIT = 1e10
@@ -54,6 +57,8 @@ class Hindsight:
                     total.cost, weight=0, penalty_weight=0, break_ties=self._for_steps
                 )
                 return Leader(step.point, step.gap)
+            if not self._for_steps:  # a learner condenses each loss as it comes
+                total = condensed(total, self.geometry.K.layout)
             search = _Search(self._plain, total)
             return search.by_steps(near) or self._by_cones(search.expression())
         except UnboundedError:
@@ -118,14 +123,14 @@ class _Search:
         """Damped Newton steps over K."""
         value = self._value(x)
         noise = 1e-15 * abs(value)
-        for iteration in range(80):
-            gradient, hessian = self.smooth.gradient(x), self.smooth.hessian(x)
+        geometry, units = self._in_even_units(self.smooth.diagonal(x))
+        for _ in range(80):
+            gradient = self.smooth.gradient(x)
+            hessian = self.smooth.hessian(x) * np.outer(units, units)
             least, most = _least_positive(hessian.diagonal()), hessian.diagonal().max()
-            if most > _UNITS_LIMIT * least and not iteration:
-                return None
-            damping = max(1e-8 * least, 1e-14 * most)
-            cost = gradient - hessian @ x - damping * x
-            target = self.geometry.step(cost, weight=damping, metric=hessian).point
+            damping, z = max(1e-8 * least, 1e-14 * most), x / units
+            cost = gradient * units - hessian @ z - damping * z
+            target = geometry.step(cost, weight=damping, metric=hessian).point * units
             move = target - x
             fall = self._penalty_at(x) - self._penalty_at(target) - float(gradient @ move)
             if fall <= 1e-12 * abs(value) + noise:
@@ -137,6 +142,22 @@ class _Search:
             else:
                 return self._certified(x, 1e-7)
         return None
+
+    def _in_even_units(self, curvatures: Array) -> tuple[Geometry, Array]:
+        """The geometry over z = x / units, where the entries of z curve about alike."""
+        least, own = _least_positive(curvatures), self.geometry
+        if curvatures.max() <= _UNITS_LIMIT * least:
+            return own, np.ones(curvatures.size)
+        units, z = np.maximum(curvatures, least) ** -0.5, cp.Variable(curvatures.size)
+        layout = own.K.layout
+        pairs = [
+            (x, cp.reshape(cp.multiply(units[part], z[part]), x.shape, order="C"))
+            for x, part in zip(layout.variables, layout.slices, strict=True)
+        ]
+        rules = [rule for pair in pairs for rule in implied_constraints(*pair)]
+        K = ActionSet(z, [*rules, *trees.substitute(own.K.constraints, pairs)])
+        penalty = None if own.penalty is None else trees.substitute([own.penalty], pairs)[0]
+        return Geometry(K, euclidean, own.solver, penalty=penalty), units
 
     def _accelerated(self, x: Array) -> Leader | None:
         """Accelerated proximal gradient with restarts, scaled by the Hessian's diagonal."""

@@ -57,7 +57,7 @@ class LossSum:
         elif type(loss) is Squared and self.cost.size <= DENSE_LIMIT:
             total._pending += (loss,)
             if len(total._pending) > self.cost.size + 16:
-                total._factor, total._pending = np.linalg.qr(total.rows, mode="r"), ()
+                total._factor, total._pending = np.asarray(np.linalg.qr(total.rows, mode="r")), ()
         else:
             if len(self._others) > self._kept:
                 total._others = self.others
@@ -71,6 +71,11 @@ class LossSum:
         total.count += weight
         total.mean = self.mean + away * (weight / total.count)
         total.constant += float(away @ away) * weight * self.count / total.count
+        return total
+
+    def without_others(self) -> Self:
+        total = self._copy()
+        total._others, total._kept = [], 0
         return total
 
     def _copy(self) -> Self:

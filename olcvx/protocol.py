@@ -76,6 +76,7 @@ def _play_rounds(stream: Stream, record: Record, progress: bool | None) -> None:
     with tracked(stream.against(show_action), stream.rounds, "rounds", progress) as losses:
         try:
             learner._charged = _NOTHING_YET
+            learner._follow_parameters()  # an action asked for before the game may be stale
             for given in losses:
                 learner.update(given)
                 if learner.rounds != first + record.rounds + 1:

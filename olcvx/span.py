@@ -7,7 +7,7 @@ import scipy.linalg
 
 from olcvx.errors import UnboundedError
 from olcvx.geometry import Geometry
-from olcvx.layout import Array
+from olcvx.layout import Array, Mask
 
 # Equations are factored as a dense matrix, of at most this many entries.
 _DENSE_LIMIT = 4_000_000
@@ -47,7 +47,7 @@ class Hull(NamedTuple):
     """An affine set that holds K, as orthonormal `normals` and the entries that are `fixed`."""
 
     normals: Array
-    fixed: Array
+    fixed: Mask
 
     def directions(self) -> Array:
         """An orthonormal basis of the set's directions, as columns."""

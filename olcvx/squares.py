@@ -8,9 +8,20 @@ from olcvx.losses import ExpressionLoss, Linear, Loss, Squared
 from olcvx.solvers.reader import read_terms
 
 
+def condensed(total: LossSum, layout: Layout) -> LossSum:
+    """The same sum, with each quadratic expression that it keeps entered as a sum of squares."""
+    others = total.others
+    if not any(isinstance(loss, ExpressionLoss) for loss in others):
+        return total
+    total = total.without_others()
+    for loss in others:
+        total = summarized(total, loss, layout)
+    return total
+
+
 def summarized(total: LossSum, loss: Loss, layout: Layout) -> LossSum:
     """`total.plus(loss)`, with a quadratic expression entered as a sum of squares."""
-    if not isinstance(loss, ExpressionLoss):
+    if not (isinstance(loss, ExpressionLoss) and loss.term.has_quadratic_term()):
         return total.plus(loss)
     terms = read_terms(layout, loss.term)
     if not terms.is_quadratic or terms.zeros:

@@ -29,10 +29,11 @@ def curvature(geometry: Geometry, loss: Loss, x: Array, gradient: Array) -> Curv
         return Curvature(beta, True)
     if type(loss) is Logistic:
         a = loss.vector
-        swing = max(support(geometry, a) - a @ x, support(geometry, -a) + a @ x)
+        score = float(a @ x)
+        swing = max(support(geometry, a) - score, support(geometry, -a) + score)
         if swing < inf:
             # |f'''| ≤ f'', so a change h in the margin lifts f by f''h² / (2 + |h|) or more.
-            return Curvature(2 * exp(min(loss.y * (a @ x), 600)) / (2 + swing), True)
+            return Curvature(2 * exp(min(loss.y * score, 600)) / (2 + swing), True)
     return Curvature(_estimate(geometry, loss, x, gradient), False)
 
 

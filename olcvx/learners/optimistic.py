@@ -117,8 +117,8 @@ def _read_all(K: ActionSet, hints: Any) -> list[Loss | None]:
             "hints must be a sequence with one hint a round, or a function of the round; "
             f"got {type(hints).__name__}."
         )
-    rows = hints.tocsr() if sp.issparse(hints) else hints  # type: ignore[union-attr]
+    rows = hints.tocsr() if sp.issparse(hints) else hints
     return [
         None if hint is None else as_loss(K, hint, f"The hint for round {t}")
-        for t, hint in enumerate(rows, 1)  # type: ignore[arg-type]
+        for t, hint in enumerate(rows, 1)
     ]

@@ -95,7 +95,7 @@ class Switching(Learner):
                 raise DeclarationError(f"cost must not be negative; it has {prices.min():g}.")
             term = cp.norm(cp.multiply(prices, move), self._norm)
         toll = in_action(self._moves, term, "The switching cost")
-        if toll.value(np.zeros(move.size)) != 0:
+        if toll.value(np.zeros(self.K.layout.size)) != 0:
             raise DeclarationError(
                 f"The switching cost must be 0 for no move: {trees.describe(toll.term)}."
             )

@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize as descend
+from scipy.optimize import nnls
 from scipy.special import expit
 
 import olcvx as ol
@@ -44,6 +45,17 @@ def test_the_units_of_the_features_do_not_matter(units):
     least = descend(lambda w: np.logaddexp(0, -np.sign(y) * (A @ w)).sum(), np.zeros(3)).fun
     run = ol.play(Still(K), map(ol.Logistic, A * units, np.sign(y)))
     assert run.best_loss == pytest.approx(least, rel=1e-7)
+
+
+@pytest.mark.parametrize("attributes", [{"nonneg": True}, {"bounds": [0, None]}])
+def test_a_constraint_holds_among_features_of_very_different_units(attributes):
+    rng, units = np.random.default_rng(0), np.array([1e-6, 1, 1e6])
+    A = rng.normal(size=(60, 3))
+    y = A @ [1, -2, 3] + rng.normal(size=60)
+    fit, distance = nnls(A, y)
+    run = ol.play(Still(ol.ActionSet(cp.Variable(3, **attributes))), map(ol.Squared, A * units, y))
+    assert run.best_loss == pytest.approx(distance**2, rel=1e-9)
+    assert_allclose(run.best_action * units, fit, atol=1e-6)
 
 
 def test_numbers_far_from_the_origin():
