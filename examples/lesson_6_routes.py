@@ -80,7 +80,7 @@ assert np.isclose(run.best_loss, nx.shortest_path_length(G, K.source, K.target, 
 print("Tomorrow's route starts", K.sample(learner.predict(), rng).nodes[:5])
 
 # %%
-figure, axes = plt.subplots(1, 4, figsize=(12, 3.4), layout="constrained")
+figure, axes = plt.subplots(1, 4, figsize=(12, 3.2), layout="constrained")
 flows = {f"Day {day}": run.actions[day - 1] for day in (1, 15, days)}
 flows["Best fixed route"] = run.best_action
 for ax, (title, flow) in zip(axes, flows.items(), strict=True):

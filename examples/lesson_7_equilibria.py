@@ -90,17 +90,18 @@ assert found.lower_bound <= least + 1e-6 and np.isclose(found.beckmann, least, r
 
 # %%
 figure, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 4.2), layout="constrained")
+figure.get_layout_engine().set(wspace=0.06)
 ol.plot_path(game.runs[0], ax=left).set_title("Play spirals outwards", loc="left")
 
 t = np.arange(1, T + 1)
-middle.loglog(t, game.gap_curve, color="#0072B2")
-middle.set(xlabel="round", ylabel="duality gap")
+middle.semilogx(t, game.gap_curve, color="#0072B2")
+middle.set(xlabel="round", ylabel="duality gap", ylim=0)
 middle.set_title("Its average nears the equilibrium", loc="left")
 
 days = np.arange(1, len(after) + 1)
 right.semilogx(days, after, color="#D55E00", label="with the new road")
 right.semilogx(days, before, color="#0072B2", label="without it")
-right.set(xlabel="day", ylabel="minutes a trip, under the average flow")
+right.set(xlabel="day", ylabel="minutes a trip, at the average flow")
 right.legend(frameon=False, fontsize="small")
 right.set_title("Braess: a new road slows everyone", loc="left")
 for ax in (middle, right):

@@ -31,6 +31,7 @@ from olcvx.plots.maps import plot_map
 from olcvx.protocol import play
 from olcvx.regularizers import entropy, euclidean, log_barrier, tsallis
 from olcvx.routing import PathPolytope, Route, Router
+from olcvx.routing.equilibrium import wardrop
 from olcvx.routing.files import read_costs, read_network, read_trips
 from olcvx.routing.traffic import simulate_traffic
 from olcvx.run import Run
@@ -96,5 +97,6 @@ __all__ = [
     "simplex",
     "simulate_traffic",
     "tsallis",
+    "wardrop",
     "zero_sum",
 ]

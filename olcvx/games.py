@@ -43,7 +43,7 @@ class Game:
     @property
     def _means(self) -> list[Array]:
         counts = np.arange(1, self.runs[0].rounds + 1)[:, None]
-        return [np.cumsum(run._record.actions, axis=0) / counts for run in self.runs]
+        return [np.cumsum(run._record.actions[:], axis=0) / counts for run in self.runs]
 
     @property
     def bound(self) -> float:
@@ -152,4 +152,4 @@ def minimize_stochastic(
     0.5
     """
     run = play(learner, iid(draw, seed), whole_number(rounds, "rounds"))
-    return Average(run.K.layout.unflatten(np.mean(run._record.actions, axis=0)), run)
+    return Average(run.K.layout.unflatten(np.mean(run._record.actions[:], axis=0)), run)

@@ -18,7 +18,7 @@ def norm(v: Any, A: Any) -> float:
     3.0
     """
     vector, matrix = _checked(v, A)
-    return float(np.sqrt(max(vector @ matrix @ vector, 0)))
+    return float(np.sqrt(max(float(vector @ matrix @ vector), 0.0)))
 
 
 def dual_norm(v: Any, A: Any, *, along: ActionSet | None = None) -> float:

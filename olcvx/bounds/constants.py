@@ -47,6 +47,7 @@ def constants(
     >>> round(ol.bounds.rftl(1000, D=found.D, lam=found.lam).eta, 4)
     0.0263
     """
+    rows: Array | None
     if isinstance(K, Run):
         if R is not None or gradients is not None:
             raise DeclarationError("A Run has its own R and gradients. Give the Run alone.")

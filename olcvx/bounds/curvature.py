@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import scipy.linalg
 
-from olcvx import span
 from olcvx.bounds.constant import Constant, Status, at_most, unknown
 from olcvx.bounds.enclosure import DENSE_LIMIT, Enclosure, chord
+from olcvx.bounds.routes import PathEntropy
 from olcvx.layout import Array
 from olcvx.solvers.terms import Curve
 
@@ -92,8 +92,8 @@ class Curvature:
         known = self.known
         if not self._is_in_x:
             return unknown("λ", f"R uses auxiliary variables. {_SUPPLY_LAMBDA}")
-        if known.vertices is not None:
-            return self._lam_of_mixture(gradients)
+        if known.routes is not None:
+            return self._lam_of_routes(gradients, known.routes)
         if self._diagonal is not None:
             found = self._lam_of_diagonal(gradients**2, self._diagonal)
             return min(found, self._lam_of_matrix_entropy(gradients) or found, key=float)
@@ -140,15 +140,11 @@ class Curvature:
                 return at_most("λ", trace[1] * largest**2 / term.weight, 0, why)
         return None
 
-    def _lam_of_mixture(self, gradients: Array) -> Constant:
-        """Along K, gᵀ[∇²R]⁻¹g is the variance of g·vertex, so at most its range squared over 4."""
-        vertices = self.known.vertices
-        assert vertices is not None
-        distinct = np.unique(gradients, axis=0)
-        bound = max(span.support(vertices, g) + span.support(vertices, -g) for g in distinct) ** 2
-        is_whole = len(vertices.K.constraints) == len(self.known.geometry.K.constraints)
-        why = "the largest variance of a route's cost, along K's affine hull"
-        return at_most("λ", bound / 4, is_whole * bound / 4, why)
+    def _lam_of_routes(self, gradients: Array, routes: PathEntropy) -> Constant:
+        """Along K, gᵀ[∇²R]⁻¹g is the variance of a route's cost: at most its range² over 4."""
+        widest = max(routes.most(g) + routes.most(-g) for g in np.unique(gradients, axis=0))
+        why = "the most that a route's cost can vary, along K's affine hull"
+        return at_most("λ", widest**2 / 4 / routes.weight, 0, why)
 
     def sigma(self, norm: int) -> Constant:
         if not self._is_in_x:
@@ -162,11 +158,11 @@ class Curvature:
 
     def _sigma_in_two_norm(self) -> tuple[float, bool, str] | None:
         known, why = self.known, "the least eigenvalue of the Hessian"
-        if known.vertices is not None:
+        if known.routes is not None:
             found = self._sigma_in_one_norm()
             return found and (found[0], False, "that of the 1-norm, which is the longer")
         if (diagonal := self._diagonal) is not None:
-            axis, least = np.eye(1, known.size, diagonal.argmin())[0], diagonal.min()
+            axis, least = np.eye(1, known.size, int(diagonal.argmin()))[0], diagonal.min()
             if known.R.is_quadratic and least == diagonal.max():
                 return least, True, why
         elif self._spectrum is not None:
@@ -181,9 +177,9 @@ class Curvature:
 
     def _sigma_in_one_norm(self) -> tuple[float, bool, str] | None:
         known, ones = self.known, np.ones((1, self.known.size))
-        if known.vertices is not None:
-            longest = span.support(known.vertices, ones[0])
-            return 1 / longest**2, False, "one over the square of the most edges on a route"
+        if (routes := known.routes) is not None:
+            why = "Pinsker's inequality, over the square of the most edges on a route"
+            return routes.weight / routes.most(ones[0]) ** 2, False, why
         if self._diagonal is None:
             found = self._sigma_in_two_norm()
             return found and (found[0] / known.size, False, "that of the 2-norm, over n")
@@ -195,9 +191,10 @@ class Curvature:
 
     def _is_entropy_on_a_simplex(self) -> bool:
         known = self.known
-        polyhedron, (curve, *others) = known.model.feasible, known.R.curves or [None]
-        if curve is None or others or polyhedron is None or not self._is_separable:
+        polyhedron = known.model.feasible
+        if len(known.R.curves) != 1 or polyhedron is None or not self._is_separable:
             return False
+        (curve,) = known.R.curves
         is_even = curve.kind == "entropy" and not np.ptp(curve.weight) and not known.diagonal.any()
         if not is_even or polyhedron.b.size != 1 or polyhedron.width != curve.columns.size:
             return False

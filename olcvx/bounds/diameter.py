@@ -76,7 +76,7 @@ def _climbed(known: Enclosure, point: Array, ceiling: float) -> float:
 
 
 def _ceilings(known: Enclosure) -> Iterator[Ceiling]:
-    if known.vertices is not None:
+    if known.routes is not None:
         yield Ceiling(0.0, known.inside, "R is minus an entropy, so it is at most 0")
     if not known.R.unread:
         yield from _by_parts(known)

@@ -8,7 +8,8 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from olcvx import calculus, extent, span, trees
+from olcvx import extent, span, trees
+from olcvx.bounds.routes import PathEntropy, path_entropy_of
 from olcvx.geometry import Geometry
 from olcvx.layout import Array
 from olcvx.solvers.reader import read_terms
@@ -64,7 +65,7 @@ class Enclosure:
         lower, upper = span.declared_box(self.geometry)
         if self.size <= DENSE_LIMIT and not span.is_box(self.geometry):
             for entry in np.flatnonzero(np.isinf(upper - lower) | (self.size <= _TIGHTENED)):
-                low, high = span.reach(self.geometry, entry)
+                low, high = span.reach(self.geometry, int(entry))
                 lower[entry], upper[entry] = max(lower[entry], low), min(upper[entry], high)
         return lower, np.maximum(lower, upper)
 
@@ -105,22 +106,13 @@ class Enclosure:
     @cached_property
     def inside(self) -> Array:
         """A point of K, which is not on its edge unless K is unbounded."""
-        costs = np.random.default_rng(0).normal(size=(4, self.size)) if self.is_bounded else []
+        costs = np.random.default_rng(0).normal(size=(4 * self.is_bounded, self.size))
         ends = [self.highest(sign * cost)[1] for cost in costs for sign in (1, -1)]
         return np.mean([self.geometry.centre.point, *ends], axis=0)
 
     @cached_property
-    def vertices(self) -> Geometry | None:
-        """The set whose vertices x mixes, where R is the negative entropy of that mix."""
-        offer = getattr(self.geometry.K, "_vertex_entropy", None)
-        if self.R.is_explicit or offer is None or (offered := offer()) is None:
-            return None
-        entropy, K = offered
-        for point in np.random.default_rng(0).uniform(0.1, 1, (3, self.size)):
-            value = calculus.evaluate(entropy, K.layout.values(point))
-            if not np.isclose(self.R_at(point), value, rtol=1e-12, atol=0):
-                return None
-        return K._geometry
+    def routes(self) -> PathEntropy | None:
+        return path_entropy_of(self.geometry)
 
 
 def separable(R: Terms, z: Array) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 from math import log
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import cvxpy as cp
 import numpy as np
@@ -162,8 +162,8 @@ class Discretized(Learner):
         total = np.where(self._allowed, self._total - start._total, np.inf)
         return self._grid.points[total.argmin()], float(total.min())
 
-    def _least_losses(self, losses: Iterable["_Tabulated"]) -> Array:
-        totals = accumulate(loss.on_grid()[self._allowed] for loss in losses)
+    def _least_losses(self, losses: Iterable[Loss]) -> Array:
+        totals = accumulate(cast(_Tabulated, loss).on_grid()[self._allowed] for loss in losses)
         return np.array([total.min() for total in totals])
 
     def _price(self, start: Self, u: Array) -> Price:

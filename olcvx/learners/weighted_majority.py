@@ -97,9 +97,8 @@ class HypothesisMajority(RandomizedWeightedMajority):
                 f"Each round takes one example, as a pair (input, label); got {loss!r:.80}. "
                 "To play many, give zip(inputs, labels)."
             ) from None
-        costs = [self._loss(hypothesis(input), label) for hypothesis in self.hypotheses]
         # A model's predict method returns an array, even for one input.
-        costs = [np.squeeze(cost) for cost in costs]
+        costs = [np.squeeze(self._loss(guess(input), label)) for guess in self.hypotheses]
         return Linear(self.K.layout.flatten(costs, "The list of the hypotheses' losses"))
 
 

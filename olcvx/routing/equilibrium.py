@@ -38,6 +38,7 @@ class Equilibrium:
         rounds: How many rounds were played.
         average: The average load over the rounds.
         beckmann_curve: The objective of the average load after each round.
+        daily_curve: The objective of each round's own load.
         regret: The origins' regrets, weighted by demand. The average load's objective is within
             `regret / rounds` of the equilibrium's.
     """
@@ -51,6 +52,7 @@ class Equilibrium:
     rounds: int
     average: Array
     beckmann_curve: Array
+    daily_curve: Array
     regret: float
 
     def __repr__(self) -> str:
@@ -99,14 +101,14 @@ def wardrop(
         return sum(origin.shortest(times) for origin in origins)
 
     total_load = total_times = flow = np.zeros(len(network.edges))
-    paid, lower_bound, least_gap, curve = 0.0, 0.0, np.inf, []
+    paid, lower_bound, least_gap, curves = 0.0, 0.0, np.inf, []
     for t in range(1, rounds + 1):
         load = np.sum([origin.load() for origin in origins], axis=0)
         times = network.times(load)
         for origin in origins:
             origin.learn(times)
         total_load, total_times, paid = total_load + load, total_times + times, paid + times @ load
-        curve.append(network.beckmann(total_load / t))
+        curves.append((network.beckmann(total_load / t), network.beckmann(load)))
         # The theorem is about the average, but the latest load usually gets there far sooner.
         for candidate in (load, total_load / t):
             # The objective is convex and the times are its gradient, so it lies above this tangent.
@@ -133,7 +135,8 @@ def wardrop(
         lower_bound=min(lower_bound, network.beckmann(flow)),
         rounds=t,
         average=total_load / t,
-        beckmann_curve=np.array(curve),
+        beckmann_curve=np.array(curves)[:, 0],
+        daily_curve=np.array(curves)[:, 1],
         regret=float(paid) - shortest(total_times),
     )
 
@@ -196,7 +199,7 @@ class _Origin:
 
     def load(self) -> Array:
         shares = np.maximum(self._learner.predict(), 0)
-        return np.bincount(self._edges, self._demand.sum() * shares, len(self._network.edges))
+        return self._demand.sum() * np.bincount(self._edges, shares, len(self._network.edges))
 
     def shortest(self, times: Array) -> float:
         """The total time of this origin's trips, each on its shortest route."""

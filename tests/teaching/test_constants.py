@@ -101,6 +101,20 @@ def test_path_entropy_has_the_constants_of_weighted_majority_over_routes():
         assert audit.holds and audit.bound > 0
 
 
+def test_path_entropy_on_a_smaller_set_and_with_a_weight():
+    K = ol.PathPolytope(nx.MultiDiGraph([(0, 1), (0, 1), (1, 2), (1, 2)]), 0, 2)
+    found = bounds.constants(K.where(K.x[0] == 0.5), 3 * K.path_entropy(), [[0, 2, 0, 2]])
+    # Two independent choices have the variance 1 + 1, though a route's cost ranges from 0 to 4.
+    assert (found.lam.value, found.lam.status) == (pytest.approx(4 / 3), "upper bound")
+    assert float(found.D) >= 3 * np.log(2)
+    assert float(found.sigma) == pytest.approx(3 / 4)
+
+
+def test_path_entropy_has_no_proved_curvature_on_a_graph_with_cycles():
+    K = ol.PathPolytope(nx.DiGraph(["sa", "sb", "ab", "ba", "at", "bt"]), "s", "t")
+    assert bounds.constants(K, K.path_entropy(), [np.ones(6)]).lam.status == "unknown"
+
+
 def test_the_norm_and_its_dual_meet_in_cauchy_schwarz():
     rng = np.random.default_rng(0)
     root, v, w = rng.normal(size=(4, 4)), rng.normal(size=4), rng.normal(size=4)

@@ -153,7 +153,7 @@ def test_the_draw_stands_until_the_update_and_survives_saving(tmp_path):
 
 def test_a_parameter_rules_points_out():
     x, cap = cp.Variable(), cp.Parameter(value=1.0)
-    learner = ol.Discretized(ol.ActionSet(x, [x >= 0, x <= cap]), 0.25)
+    learner = ol.Discretized(ol.ActionSet(x, [x >= 0, x <= cap]), 0.25, eta=1000)
     learner.update(lambda x: -x)
     assert learner.predict() == 0.875
     cap.value = 0.5

@@ -114,4 +114,5 @@ def test_weighting_each_gradient_by_its_own_rate_gives_linear_regret(lazy):
     (_, short), (costs, long) = naive_regret(100), naive_regret(400)
     run = ol.play(ol.PrimalDual(ol.simplex(2), ol.entropy, eta, lazy), costs)
     assert long > 3.5 * short and long > 400 / 3
-    assert run.regret <= run.audit().bound < long / 2
+    assert run.regret <= run.bound < long / 10
+    assert run.audit().bound <= (4 + np.log(2)) * np.sqrt(400)
