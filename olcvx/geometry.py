@@ -66,8 +66,10 @@ class Geometry:
             values = self._declaration.current_values()
             if not all(map(np.array_equal, values.values(), self._values.values())):
                 self._version += 1
-                self._dispatcher = None
-            self._values = values
+                before, self._dispatcher = self._dispatcher, None
+                self._values = values
+                if before is not None:
+                    self._dispatcher = before.successor(Model(self._declaration, values))
         if self._dispatcher is None:
             model = Model(self._declaration, self._values)
             self._dispatcher = Dispatcher(model, self.solver, self._tally)

@@ -59,6 +59,29 @@ def test_a_new_value_is_patched_in_where_dpp_allows(rule, recompiles):
     assert p.value == -1
 
 
+def test_patched_constraints_equal_freshly_compiled_ones():
+    shapes = [(), (3,), (2, 3), (2, 2)]
+    parameters = [cp.Parameter(shape) for shape in shapes]
+
+    def rules(scalar, vector, matrix, square):
+        return [
+            cp.norm(matrix @ x - t) <= scalar + 9,
+            cp.multiply(matrix, M) == 1 + matrix,
+            vector @ cp.sum(T, axis=(0, 1)) <= cp.sum(vector),
+            cp.exp(x) <= vector,
+            M[:, :2] + square >> 0,
+        ]
+
+    compiler = Compiler(LAYOUT, constraints=rules(*parameters))
+    for zeros in (1, 0, 0.5):
+        values = [rng.normal(size=shape) * (rng.random(shape) >= zeros) for shape in shapes]
+        patched = compiler.program(dict(zip(map(id, parameters), values, strict=True)))
+        fresh = Compiler(LAYOUT, constraints=rules(*map(cp.Constant, values))).program({})
+        assert not compiler.recompiles
+        assert_allclose(patched.A.toarray(), fresh.A.toarray(), atol=1e-15)
+        assert_allclose(patched.b, fresh.b, atol=1e-15)
+
+
 def test_an_infinite_coefficient_is_refused():
     with pytest.raises(DeclarationError, match="infinite"):
         Compiler(LAYOUT, constraints=[np.array([1, np.inf, 1]) @ x <= 1]).program({})

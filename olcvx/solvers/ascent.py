@@ -40,7 +40,7 @@ class Ascent:
         self.floor = np.where(rows.equal, -inf, 0)
         self._held = np.where(rows.equal, inf, 0)
         # In a row like sum(x) == 1 over x ≥ 0 nothing cancels, so b is the size of its terms.
-        is_sum = (rows.sparse.sign().T @ np.sign(rows.b) == abs(rows.sparse.sign()).sum(0)).all()
+        is_sum = (rows.sparse.data * rows.b.repeat(np.diff(rows.sparse.indptr)) > 0).all()
         self._per_b = 1 / np.abs(rows.b) if is_sum and (lower >= 0).all() else None
         self.solve: Solve | None = None
         """The last Newton system, for a guess at how the multipliers follow a new cost."""

@@ -80,6 +80,11 @@ class Budget(Engine):
         self._tolerance = 3e-11 * (abs(limit.level) + abs(limit.terms.constant))
         self._multiplier, self._spread = 0.0, 0.1
 
+    def resume(self, before: Engine | None) -> None:
+        if isinstance(before, Budget):
+            self._multiplier = before._multiplier
+            self._inner.resume(before._inner)
+
     def minimize(self, terms: Terms, cost: Array) -> Found | None:
         limit = self._limit.terms
         tried: dict[float, tuple[float, Found]] = {}

@@ -1,12 +1,13 @@
 """Compile CVXPY expressions to a `Program`, on private copies of their variables.
 
-Two things read here are private to CVXPY: the column of each variable, and the objective's
-constant. tests/test_compiler.py holds both to their meaning.
+Three things read here are private to CVXPY: the column of each variable, the objective's constant,
+and the map from Parameters to constraints. tests/test_compiler.py holds each to its meaning.
 """
 
 import threading
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -16,7 +17,7 @@ from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 
 from olcvx import trees
 from olcvx.errors import DeclarationError
-from olcvx.layout import Array, Layout
+from olcvx.layout import Array, Indices, Layout
 from olcvx.sets import implied_constraints
 from olcvx.solvers.program import Program
 from olcvx.solvers.scaling import with_unit_squares
@@ -58,6 +59,7 @@ class Compiler:
             self._twins = [_twin(parameter) for parameter in self.parameters]
             self._parametric = self._parametrize()
         self._program: Program | None = None
+        self._patch: _Patch | None = None
         self._values: list[Array] = []
 
     def _parametrize(self) -> cp.Problem | None:
@@ -78,16 +80,21 @@ class Compiler:
         """The program at these values, given by `id(parameter)`."""
         own = [values[id(parameter)] for parameter in self.parameters]
         if self._program is None or not all(map(np.array_equal, own, self._values)):
-            with _COMPILING:
-                if self._parametric is None:
-                    problem = self._problem(list(map(trees.constant_like, self.parameters, own)))
-                else:
-                    problem = self._parametric
-                    for twin, value in zip(self._twins, own, strict=True):
-                        twin.save_value(value)
-                self._program = self._compile(problem)
-            self._values = own
+            program = self._at(own) if self._patch is None else self._patch.at(own)
+            program.A.eliminate_zeros()
+            _require_finite(program)
+            self._program, self._values = program, own
         return self._program
+
+    def _at(self, values: list[Array]) -> Program:
+        with _COMPILING:
+            problem = self._parametric
+            if problem is None:
+                problem = self._problem(list(map(trees.constant_like, self.parameters, values)))
+            else:
+                for twin, value in zip(self._twins, values, strict=True):
+                    twin.save_value(value)
+            return self._compile(problem)
 
     def _problem(self, stand_ins: list[Any]) -> cp.Problem:
         objective, *constraints = trees.substitute(
@@ -124,13 +131,50 @@ class Compiler:
         P = sp.csr_array(data["P"]) if "P" in data else None
         constant = float(inverse[-1]["offset"])
         program = Program(sp.csr_array(data["A"]), data["b"], cones, data["c"], P, constant)
-        coefficients = np.r_[program.A.data, program.q, [] if P is None else P.data]
-        if np.isnan(program.b).any() or not np.isfinite(coefficients).all():
-            raise DeclarationError(
-                "The declaration has a coefficient that is NaN or infinite. "
-                "Check its data and Parameters. Only a limit, as in x <= inf, may be infinite."
-            )
-        return program.placed(columns, width)
+        program, stuffed = program.placed(columns, width), data["param_prob"]
+        is_plain = {p.id for p in stuffed.parameters} == {twin.id for twin in self._twins}
+        is_plain = is_plain and program.b.size > 0 and not self._roots[0].parameters()
+        if problem is self._parametric and is_plain:
+            self._patch = _Patch(program, stuffed, columns, self._twins)
+        return program
+
+
+class _Patch:
+    """The constraints as a linear map of the Parameters. It takes a tenth of CVXPY's time."""
+
+    def __init__(
+        self, program: Program, stuffed: Any, columns: Indices, twins: list[cp.Parameter]
+    ) -> None:
+        self._program = program
+        # The map has a row for each entry of [−A | b], by columns, and a last column for constants.
+        tensor = sp.coo_array(stuffed.A)
+        column, row = np.divmod(tensor.row.astype(np.int64), program.b.size)
+        self._order = np.argsort([stuffed.param_id_to_col[twin.id] for twin in twins])
+        in_b, count = column == program.width, tensor.shape[1]
+        entries = tensor.data[in_b], (row[in_b], tensor.col[in_b])
+        self._b = sp.csr_array(entries, (program.b.size, count))
+        places = row[~in_b] * program.width + columns[column[~in_b]]
+        places, slot = np.unique(places, return_inverse=True)
+        self._A = sp.csr_array(
+            (-tensor.data[~in_b], (slot, tensor.col[~in_b])), (places.size, count)
+        )
+        rows, self._indices = np.divmod(places, program.width)
+        self._starts = np.searchsorted(rows, np.arange(program.b.size + 1))
+
+    def at(self, values: list[Array]) -> Program:
+        flat = np.concatenate([*(np.ravel(values[i], order="F") for i in self._order), [1.0]])
+        entries = self._A @ flat, self._indices, self._starts
+        A = sp.csr_array(entries, self._program.A.shape, copy=True)
+        return replace(self._program, A=A, b=self._b @ flat)
+
+
+def _require_finite(program: Program) -> None:
+    coefficients = [program.A.data, program.q, [] if program.P is None else program.P.data]
+    if np.isnan(program.b).any() or not np.isfinite(np.concatenate(coefficients)).all():
+        raise DeclarationError(
+            "The declaration has a coefficient that is NaN or infinite. "
+            "Check its data and Parameters. Only a limit, as in x <= inf, may be infinite."
+        )
 
 
 def _twin(parameter: cp.Parameter) -> cp.Parameter:

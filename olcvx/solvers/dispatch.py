@@ -16,7 +16,7 @@ from olcvx.solvers.base import Extra, Method, Step, Unsuitable
 from olcvx.solvers.centring import Centring
 from olcvx.solvers.choice import candidates
 from olcvx.solvers.conic import UNBOUNDED, Conic
-from olcvx.solvers.engine import Fast
+from olcvx.solvers.engine import Engine, Fast
 from olcvx.solvers.linear import LinearProgram
 from olcvx.solvers.model import Model
 from olcvx.solvers.polyhedron import Polyhedron
@@ -46,6 +46,18 @@ class Dispatcher:
         self._waiting = list(candidates(model))
         self._methods: list[Fast] = []
         self._misses = self._rest = 0
+        self._forerunner: Engine | None = None
+
+    def successor(self, model: Model) -> "Dispatcher":
+        """The dispatcher for new values of the Parameters, with what it can use of this one."""
+        after = Dispatcher(model, self.solver, self.tally)
+        has_same_set = model.adopt_set(self.model)
+        # With more than one method built, the first has failed, and the choice is made afresh.
+        if len(self._methods) == 1 and has_same_set:
+            after._methods.append(Fast(model, self._methods[0].engine))
+        elif self._methods:
+            after._forerunner = self._methods[0].engine
+        return after
 
     def _built(self, build: Callable[[], Built]) -> Built | None:
         try:
@@ -63,6 +75,7 @@ class Dispatcher:
                 engine = self._built(self._waiting[0])
             del self._waiting[0]
             if engine is not None:
+                engine.resume(self._forerunner)
                 self._methods.append(Fast(self.model, engine))
                 yield self._methods[-1]
 

@@ -42,13 +42,16 @@ class Engine:
         """Try again from a point that the conic method found."""
         return None
 
+    def resume(self, before: "Engine | None") -> None:
+        """Take a first guess from the engine that served before a Parameter moved the set."""
+
 
 class Fast:
     """An engine as a `Method` for one model."""
 
     def __init__(self, model: Model, engine: Engine) -> None:
         self.name, self.why = engine.name, engine.why
-        self._model, self._engine = model, engine
+        self._model, self.engine = model, engine
         self._nothing = Terms.zero(model.declared)
         self._summed: tuple[tuple[bool, float], Terms, Terms] | None = None
 
@@ -63,9 +66,9 @@ class Fast:
         with np.errstate(all="ignore"):
             cost = model.padded(cost / unit, model.declared)
             if near is None:
-                found = self._engine.minimize(terms, cost)
+                found = self.engine.minimize(terms, cost)
             else:
-                found = self._engine.restart(terms, cost, near)
+                found = self.engine.restart(terms, cost, near)
             if found is None:
                 return None
             z, slopes, gap, value = found
@@ -82,7 +85,7 @@ class Fast:
     def lowest(self, cost: Array) -> Step | None:
         model = self._model
         with np.errstate(all="ignore"):
-            z = self._engine.lowest(model.padded(cost, model.declared))
+            z = self.engine.lowest(model.padded(cost, model.declared))
         return None if z is None else Step(z[: model.size], model.R_value(z), None, 0.0)
 
     def _with_extra(self, with_R: bool, extra: Extra, unit: float) -> tuple[Terms, Terms]:
@@ -155,6 +158,10 @@ class InTurn(Engine):
     def lowest(self, cost: Array) -> Array | None:
         return self._built[0].lowest(cost)
 
+    def resume(self, before: Engine | None) -> None:
+        if isinstance(before, InTurn):
+            self._built[0].resume(before._built[0])
+
 
 class Reduced(Engine):
     """An engine that sees only the columns that the polyhedron leaves free to move."""
@@ -174,6 +181,10 @@ class Reduced(Engine):
     def lowest(self, cost: Array) -> Array | None:
         z = self._inner.lowest(self._cut(cost))
         return None if z is None else self._placed(z)[: cost.size]
+
+    def resume(self, before: Engine | None) -> None:
+        if isinstance(before, Reduced):
+            self._inner.resume(before._inner)
 
     def _on(self, terms: Terms) -> Terms:
         if self._seen is None or self._seen[0] is not terms:
@@ -206,9 +217,7 @@ def on_free_columns(
     build: Callable[[Polyhedron, Terms], Engine], polyhedron: Polyhedron, terms: Terms
 ) -> Engine:
     """Build an engine without the fixed columns, or the upper bounds that a row implies."""
-    _, implied = replace(polyhedron, upper=np.full(polyhedron.width, np.inf)).implied_bounds
-    is_free = polyhedron.lower < polyhedron.upper
-    upper = np.where(implied <= polyhedron.upper, np.inf, polyhedron.upper)
+    is_free, upper = polyhedron.lower < polyhedron.upper, polyhedron.needed_upper
     if is_free.all() and polyhedron.width == terms.linear.size:
         return build(replace(polyhedron, upper=upper), terms)
     columns, fixed = np.flatnonzero(is_free), np.where(is_free, 0, polyhedron.lower)

@@ -66,14 +66,13 @@ def inward_multipliers(polyhedron: Polyhedron, terms: Terms) -> Array:
     They are zero if the terms have no such curve, or if no such multipliers exist.
     """
     own = polyhedron
-    typical = np.median(np.abs(own.b) / abs(own.A).sum(axis=1)) or 1.0
     wanted = np.zeros(own.width)
     for curve in terms.curves:
         if curve.is_steep and curve.kind != "entropy":
-            is_open = np.isinf(
-                np.where(curve.sign > 0, own.upper[curve.columns], own.lower[curve.columns])
-            )
-            wanted[curve.columns] -= is_open * curve.slope(np.full(curve.columns.size, typical))
+            typical = np.median(np.abs(own.b) / abs(own.A).sum(axis=1)) or 1.0
+            far_end = np.where(curve.sign > 0, own.upper[curve.columns], own.lower[curve.columns])
+            slope = curve.slope(np.full(curve.columns.size, typical))
+            wanted[curve.columns] -= np.isinf(far_end) * slope
     if not wanted.any():
         return 0 * own.b
     columns = np.flatnonzero(wanted)

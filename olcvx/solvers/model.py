@@ -61,6 +61,7 @@ class Declaration:
         self.parameters = trees.parameters_in(roots)
         auxiliary = {id(v) for v in K._variables[len(K.layout.variables) :]}
         self._without: dict[int, Compiler] = {}
+        self.blamed: dict[str, str] = {}
         self.R_is_in_x = not any(id(v) in auxiliary for v in self.R.expression.variables())
 
     @cached_property
@@ -154,6 +155,18 @@ class Model:
             intersect(side_by_side([linear, domain], self.declared))[0]
         ).simplified()
 
+    def adopt_set(self, before: "Model") -> bool:
+        """Share what `before` has worked out about K, if neither K nor a domain has moved."""
+        keys = map(id, self.declaration.K._parameters)
+        is_same = all(np.array_equal(self.values[key], before.values[key]) for key in keys)
+        if not (is_same and "polyhedron" in vars(before)):
+            return False
+        for new, old in zip(self.all_terms, before.all_terms, strict=True):
+            if new is not old and not np.array_equal(new.domain, old.domain):
+                return False
+        self.curved, self.polyhedron = before.curved, before.polyhedron
+        return True
+
     def restricted(self, polyhedron: Polyhedron) -> Self:
         """This model with its linear constraints replaced, as by those of one face."""
         smaller = copy.copy(self)
@@ -191,18 +204,19 @@ class Model:
 
     def blame(self, kinds: list[str]) -> str:
         """The first constraint or attribute of K that needs one of these kinds of cone."""
-        cones = " and ".join(CONE_NAMES[kind] for kind in kinds)
-        layout = self.declaration.layout
+        known = self.declaration.blamed
+        if (cones := " and ".join(CONE_NAMES[kind] for kind in kinds)) not in known:
+            known[cones] = f"{self._culprit(kinds)} needs the {cones} cone"
+        return known[cones]
+
+    def _culprit(self, kinds: list[str]) -> str:
         for position, constraint in enumerate(self.declaration.K.constraints):
-            is_linear = isinstance(constraint, _LINEAR) and all(
-                a.is_affine() for a in constraint.args
-            )
-            if not is_linear:
-                program = Compiler(layout, constraints=[constraint]).program(self.values)
-                if set(program.curved_kinds) & set(kinds):
-                    text = trees.describe(constraint, 96)
-                    return f"constraints[{position}] ({text}) needs the {cones} cone"
-        return f"a PSD or NSD variable needs the {cones} cone"
+            if isinstance(constraint, _LINEAR) and all(a.is_affine() for a in constraint.args):
+                continue
+            compiler = Compiler(self.declaration.layout, constraints=[constraint])
+            if set(compiler.program(self.values).curved_kinds) & set(kinds):
+                return f"constraints[{position}] ({trees.describe(constraint, 96)})"
+        return "a PSD or NSD variable"
 
 
 _LINEAR = (cp.constraints.Inequality, cp.constraints.Equality, cp.NonNeg, cp.Zero)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from olcvx.errors import EmptySetError
-from olcvx.layout import Array, Mask
+from olcvx.layout import Array, Indices, Mask
 from olcvx.solvers.program import Program
 
 EMPTY = (
@@ -34,14 +34,27 @@ class Polyhedron:
         count = program.rows["nonneg"].stop
         free = np.full(program.width, np.inf)
         equal = np.arange(count) < program.rows["zero"].stop
-        return cls(-free, free, program.A[:count], program.b[:count], equal)
+        A = program.A if count == program.b.size else program.A[:count]
+        return cls(-free, free, A, program.b[:count], equal)
 
     @property
     def width(self) -> int:
         return self.lower.size
 
+    @property
+    def entry_rows(self) -> Indices:
+        """The row of each entry that A stores."""
+        return np.repeat(np.arange(self.b.size), np.diff(self.A.indptr))
+
     def keeping(self, rows: Mask) -> Self:
-        return replace(self, A=self.A[rows], b=self.b[rows], equal=self.equal[rows])
+        if rows.all():
+            return self
+        # A Parameter may change in every round, and SciPy's own indexing takes four times as long.
+        lengths = np.diff(self.A.indptr)
+        kept, starts = np.repeat(rows, lengths), np.append(0, lengths[rows].cumsum())
+        shape = starts.size - 1, self.width
+        A = sp.csr_array((self.A.data[kept], self.A.indices[kept], starts), shape)
+        return replace(self, A=A, b=self.b[rows], equal=self.equal[rows])
 
     def with_rows(self, A: sp.csr_array, b: Array) -> Self:
         """This polyhedron and the inequalities Az ≤ b."""
@@ -55,8 +68,8 @@ class Polyhedron:
         free = np.full(self.width - lower.size, np.inf)
         return replace(
             self,
-            lower=np.maximum(self.lower, np.r_[lower, -free]),
-            upper=np.minimum(self.upper, np.r_[upper, free]),
+            lower=np.maximum(self.lower, np.concatenate([lower, -free])),
+            upper=np.minimum(self.upper, np.concatenate([upper, free])),
         )
 
     def face(self, at_lower: Mask, at_upper: Mask, tight: Mask) -> Self:
@@ -69,43 +82,47 @@ class Polyhedron:
 
     def as_program(self, has_lower: Mask, has_upper: Mask) -> Program:
         """Rows in the order: equalities, fixed entries, inequalities, lower and upper bounds."""
-        identity = sp.eye_array(self.width, format="csr")
         fixed = self.lower == self.upper
         low, high = has_lower & ~fixed, has_upper & ~fixed
-        rows = [
-            self.A[self.equal],
-            identity[fixed],
-            self.A[~self.equal],
-            -identity[low],
-            identity[high],
-        ]
-        b = np.r_[
-            self.b[self.equal],
-            self.lower[fixed],
-            self.b[~self.equal],
-            -self.lower[low],
-            self.upper[high],
-        ]
-        equalities = int(self.equal.sum() + fixed.sum())
-        cones = {"zero": [equalities], "nonneg": [b.size - equalities]}
-        return Program(sp.vstack(rows, format="csr"), b, cones, np.zeros(self.width))
+        columns = np.concatenate([fixed.nonzero()[0], low.nonzero()[0], high.nonzero()[0]])
+        signs = np.repeat([1.0, -1.0, 1.0], [fixed.sum(), low.sum(), high.sum()])
+        b = np.concatenate([self.b, self.lower[fixed], -self.lower[low], self.upper[high]])
+        equal = np.concatenate([self.equal, np.arange(signs.size) < fixed.sum()])
+        order = np.argsort(~equal, kind="stable")
+        rows = np.argsort(order)[np.append(self.entry_rows, np.arange(self.b.size, b.size))]
+        entries = np.append(self.A.data, signs), (rows, np.append(self.A.indices, columns))
+        cones = {"zero": [int(equal.sum())], "nonneg": [int((~equal).sum())]}
+        A = sp.csr_array(entries, (b.size, self.width))
+        return Program(A, b[order], cones, np.zeros(self.width))
 
     @cached_property
     def implied_bounds(self) -> tuple[Array, Array]:
         """The bounds that follow from one row, and the other entries' bounds in it."""
-        A = sp.vstack([self.A, -self.A[self.equal]], format="coo")
-        b = np.r_[self.b, -self.b[self.equal]]
-        rises = A.data > 0
-        least = A.data * np.where(rises, self.lower[A.col], self.upper[A.col])
+        rows = self.entry_rows
+        mirrored = self.equal[rows]  # an equality is also the opposite inequality
+        entries = np.concatenate([self.A.data, -self.A.data[mirrored]])
+        columns = np.concatenate([self.A.indices, self.A.indices[mirrored]])
+        rows = np.concatenate([rows, rows[mirrored] + self.b.size])
+        b = np.concatenate([self.b, -self.b])
+        rises = entries > 0
+        least = entries * np.where(rises, self.lower[columns], self.upper[columns])
         endless = np.isinf(least)
         least[endless] = 0
-        others = np.bincount(A.row, least, b.size)[A.row] - least
-        known = np.bincount(A.row, endless, b.size)[A.row] == endless
-        limit = (b[A.row] - others) / A.data
+        others = np.bincount(rows, least, b.size)[rows] - least
+        known = np.bincount(rows, endless, b.size)[rows] == endless
+        limit = (b[rows] - others) / entries
         lower, upper = np.full(self.width, -np.inf), np.full(self.width, np.inf)
-        np.maximum.at(lower, A.col[known & ~rises], limit[known & ~rises])
-        np.minimum.at(upper, A.col[known & rises], limit[known & rises])
+        np.maximum.at(lower, columns[known & ~rises], limit[known & ~rises])
+        np.minimum.at(upper, columns[known & rises], limit[known & rises])
         return lower, upper
+
+    @cached_property
+    def needed_upper(self) -> Array:
+        """The upper bounds, without those that one row and the lower bounds imply."""
+        if not self.b.size or np.isinf(self.upper).all():
+            return self.upper
+        _, implied = replace(self, upper=np.full(self.width, np.inf)).implied_bounds
+        return np.where(implied <= self.upper, np.inf, self.upper)
 
     def simplified(self) -> "Polyhedron":
         """The same set, with each row scaled to a largest entry near 1, and none that is idle."""
@@ -113,11 +130,14 @@ class Polyhedron:
             raise EmptySetError(EMPTY)
         current = self.keeping(np.isfinite(self.b))
         for _ in range(20):
-            reduced = current._without_fixed()._without_short_rows()._without_settled_rows()
-            if (reduced.b.size, reduced.A.nnz) == (current.b.size, current.A.nnz):
+            current = current._without_fixed()._without_short_rows()._without_fixed()
+            reduced = current._without_short_rows()._without_settled_rows()
+            if reduced is current:
                 break
             current = reduced
-        return reduced._without_fixed()._without_short_rows()._normalized()._without_repeats()
+        else:
+            current = current._without_fixed()._without_short_rows()
+        return current._normalized()._without_repeats()
 
     def _without_fixed(self) -> Self:
         crossing = self.lower - self.upper
@@ -125,6 +145,8 @@ class Polyhedron:
         if (crossing[~near] > 1e-10).any():
             raise EmptySetError(EMPTY)
         fixed = near | (crossing > 0)
+        if not fixed.any() and self.A.data.all():
+            return self
         values = np.where(fixed, self.lower, 0)
         b = self.b - self.A @ values
         b[np.abs(b) <= _ROUNDING * np.abs(self.b)] = 0
@@ -136,6 +158,8 @@ class Polyhedron:
     def _without_short_rows(self) -> Self:
         """Turn rows of one entry into bounds."""
         length = np.diff(self.A.indptr)
+        if (length > 1).all():
+            return self
         if np.any((length == 0) & (np.where(self.equal, np.abs(self.b), -self.b) > 1e-10)):
             raise EmptySetError(EMPTY)
         single = length == 1
@@ -150,23 +174,22 @@ class Polyhedron:
 
     def _without_settled_rows(self) -> Self:
         """Drop rows that the bounds imply, and fix the entries of rows that leave no room."""
-        A = self.A.tocoo()
-        rises = A.data > 0
-        ends = [
-            np.where(rises, self.lower[A.col], self.upper[A.col]),
-            np.where(rises, self.upper[A.col], self.lower[A.col]),
-        ]
-        least, most = (np.bincount(A.row, A.data * end, self.b.size) for end in ends)
+        rows, columns, rises = self.entry_rows, self.A.indices, self.A.data > 0
+        low, high = self.lower[columns], self.upper[columns]
+        ends = [np.where(rises, low, high), np.where(rises, high, low)]
+        least, most = (np.bincount(rows, self.A.data * end, self.b.size) for end in ends)
         margin = _ROUNDING * np.abs(self.b)
         at_least = np.abs(least - self.b) <= margin
         at_most = self.equal & (np.abs(most - self.b) <= margin)
+        settled = at_least | at_most | (~self.equal & (most <= self.b + margin))
+        if not settled.any():
+            return self
         lower, upper = self.lower.copy(), self.upper.copy()
-        for rows, end in zip([at_least, at_most], ends, strict=True):
-            forced = rows[A.row]
-            np.maximum.at(lower, A.col[forced], end[forced])
-            np.minimum.at(upper, A.col[forced], end[forced])
-        idle = ~self.equal & (most <= self.b + margin)
-        return replace(self.keeping(~(idle | at_least | at_most)), lower=lower, upper=upper)
+        for is_tight, end in zip([at_least, at_most], ends, strict=True):
+            forced = is_tight[rows]
+            np.maximum.at(lower, columns[forced], end[forced])
+            np.minimum.at(upper, columns[forced], end[forced])
+        return replace(self.keeping(~settled), lower=lower, upper=upper)
 
     def _normalized(self) -> Self:
         if not self.b.size:
@@ -175,7 +198,10 @@ class Polyhedron:
         scale = np.exp2(
             -np.rint(np.log2(np.maximum.reduceat(np.abs(self.A.data), self.A.indptr[:-1])))
         )
-        return replace(self, A=sp.csr_array(sp.diags_array(scale) @ self.A), b=scale * self.b)
+        if (scale == 1).all():
+            return self
+        entries = self.A.data * scale[self.entry_rows], self.A.indices, self.A.indptr
+        return replace(self, A=sp.csr_array(entries, self.A.shape), b=scale * self.b)
 
     def _without_repeats(self) -> Self:
         """Among rows that are multiples of each other keep the tightest; opposites may meet."""
@@ -185,7 +211,9 @@ class Polyhedron:
         length = np.hypot(first, second) * np.sign(first)
         angle = np.arctan(second / first)
         order = np.argsort(angle)
-        runs = np.split(order, np.flatnonzero(np.diff(angle[order]) > 1e-13) + 1)
+        if (is_apart := np.diff(angle[order]) > 1e-13).all():
+            return self
+        runs = np.split(order, np.flatnonzero(is_apart) + 1)
         keep, equal = np.ones(self.b.size, bool), self.equal.copy()
         for rows in (np.sort(run) for run in runs if run.size > 1):
             unit = sp.diags_array(1 / length[rows]) @ self.A[rows]

@@ -60,16 +60,23 @@ class Program:
         return [kind for kind in KINDS[2:] if self.cones.get(kind)]
 
     def curved_part(self) -> Self:
-        start = self.rows["nonneg"].stop
+        rows = slice(self.rows["nonneg"].stop, self.b.size)
         cones = {kind: self.cones[kind] for kind in self.curved_kinds}
-        return replace(self, A=self.A[start:], b=self.b[start:], cones=cones)
+        return replace(self, A=_stacked([(self.A, rows)]), b=self.b[rows], cones=cones)
 
     def placed(self, columns: Indices, width: int) -> Self:
-        """The same program with its column j moved to `columns[j]`; -1 drops a column."""
-        kept = np.flatnonzero(columns >= 0)
-        move = sp.csr_array((np.ones(kept.size), (kept, columns[kept])), (self.width, width))
-        P = None if self.P is None else sp.csr_array(move.T @ self.P @ move)
-        return replace(self, A=self.A @ move, q=self.q @ move, P=P)
+        """The same program with its column j moved to `columns[j]`."""
+        if width == self.width and (columns == np.arange(width)).all():
+            return self
+        q, P = np.zeros(width), self.P
+        q[columns] = self.q
+        A = sp.csr_array(
+            (self.A.data, columns[self.A.indices], self.A.indptr), (self.b.size, width)
+        )
+        if P is not None:
+            P = P.tocoo()
+            P = sp.csr_array((P.data, (columns[P.row], columns[P.col])), (width, width))
+        return replace(self, A=A.sorted_indices(), q=q, P=P)
 
     def objective(self, z: Array) -> float:
         quadratic = 0.0 if self.P is None else z @ (self.P @ z) / 2
@@ -91,10 +98,20 @@ def intersect(programs: list[Program]) -> tuple[Program, Indices]:
     """The constraints of programs on common columns, and which program each row came from."""
     parts = [(owner, p, p.rows[kind]) for kind in KINDS for owner, p in enumerate(programs)]
     joined = Program(
-        A=sp.vstack([p.A[rows] for _, p, rows in parts], format="csr"),
+        A=_stacked([(p.A, rows) for _, p, rows in parts]),
         b=np.concatenate([p.b[rows] for _, p, rows in parts]),
         cones={kind: [cone for p in programs for cone in p.cones.get(kind, [])] for kind in KINDS},
         q=np.zeros(programs[0].width),
     )
     owners = np.repeat([part[0] for part in parts], [r.stop - r.start for _, _, r in parts])
     return joined, owners
+
+
+def _stacked(parts: list[tuple[sp.csr_array, slice]]) -> sp.csr_array:
+    """Runs of rows as one matrix. Slicing each in SciPy would take longer than a small solve."""
+    runs = [(A, slice(A.indptr[rows.start], A.indptr[rows.stop])) for A, rows in parts]
+    lengths = [np.diff(A.indptr[rows.start : rows.stop + 1]) for A, rows in parts]
+    starts = np.concatenate([[0], *lengths]).cumsum()
+    data = np.concatenate([A.data[run] for A, run in runs])
+    indices = np.concatenate([A.indices[run] for A, run in runs])
+    return sp.csr_array((data, indices, starts), (starts.size - 1, parts[0][0].shape[1]))

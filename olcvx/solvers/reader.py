@@ -5,11 +5,13 @@ is the weight on each atom, through any sums, signs, slices and products around 
 """
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.quad_form import QuadForm
 from scipy.special import xlogy
 
@@ -157,17 +159,30 @@ class _Reader:
         """Add argumentᵀ·matrix·argument."""
         if not argument.is_affine():
             raise Unsuitable
-        try:
-            columns, scale, f = self._entrywise(argument)
-            F = sp.csr_array((scale, (np.arange(f.size), columns)), (f.size, self.layout.size))
-        except Unsuitable:
-            F, f = affine_map(self.layout, argument)
+        F, f = self._affine_map(argument)
         fill = np.sum(np.diff(F.indptr).astype(float) ** 2)
         if min(fill, float(self.layout.size) ** 2) > _HESSIAN_LIMIT:
             raise Unsuitable
         self._hessians.append(2 * (F.T @ matrix @ F))
         self.terms.linear += 2 * (F.T @ (matrix @ f))
         self.terms.constant += float(f @ (matrix @ f))
+
+    def _affine_map(self, argument: cp.Expression) -> tuple[sp.csr_array, Array]:
+        """F and f with `argument` = Fz + f. Common forms, such as U @ x − y, need no compiling."""
+        with suppress(Unsuitable):
+            columns, scale, f = self._entrywise(argument)
+            return sp.csr_array(
+                (scale, (np.arange(f.size), columns)), (f.size, self.layout.size)
+            ), f
+        left, right = argument.args[0], argument.args[-1]
+        is_product = type(argument) is cp.MulExpression and (left.ndim, right.ndim) == (2, 1)
+        if is_product and left.is_constant():
+            matrix, (F, f) = sp.csr_array(left.value), self._affine_map(right)
+            return matrix @ F, matrix @ f
+        if isinstance(argument, AddExpression) and {a.shape for a in argument.args} == {left.shape}:
+            maps, shifts = zip(*map(self._affine_map, argument.args), strict=True)
+            return sum(maps[1:], maps[0]), np.sum(shifts, axis=0)
+        return affine_map(self.layout, argument)
 
     def _curve(self, kind: Kind, power: float, argument: cp.Expression, weight: Array) -> None:
         columns, scale, shift = entries = self._entrywise(argument)

@@ -3,6 +3,7 @@
 z(s) minimizes f(z) − s·z entry by entry, where f is the terms without their linear part.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -41,26 +42,28 @@ class Response:
         self.entropy = None if terms.kinks else entropy_weights(terms)
         self._floor = lower if lower.max() > (-np.inf if self.entropy is None else 0) else None
         self._cap = upper if upper.min() < np.inf else None
+        # A bound method here would be a cycle, and keep a step's arrays until the next collection.
+        self._smooth: Callable[[Response, Array], tuple[Array, Array]]
         if self.entropy is not None:
             self.linear = terms.linear + self.entropy  # leaves z = exp(s / w)
             self._rate = None if (self.entropy == 1).all() else 1 / self.entropy
-            self._smooth = self._exponential
+            self._smooth = Response._exponential
         elif not terms.curves:
             self._rate = 1 / terms.diagonal
-            self._smooth = self._proportional
+            self._smooth = Response._proportional
         else:
             mixed = smooth_term_count(terms) > 1
             self._mixture = Mixture(terms, mixed, lower, upper) if mixed.any() else None
             self._is_all_mixed = mixed.all()
-            self._smooth = self._curved
+            self._smooth = Response._curved
         self.is_unclipped = self._floor is None and self._cap is None and not terms.kinks
         self._kinks = [(kink, self._middle_of(kink)) for kink in terms.kinks]
 
     def at(self, s: Array) -> tuple[Array, Array]:
         """z(s), and its derivative in s."""
         if self.is_unclipped:
-            return self._smooth(s)
-        z, rate = self._kinked(s) if self._kinks else self._smooth(s)
+            return self._smooth(self, s)
+        z, rate = self._kinked(s) if self._kinks else self._smooth(self, s)
         clipped = z if self._floor is None else np.maximum(z, self._floor)
         clipped = clipped if self._cap is None else np.minimum(clipped, self._cap)
         return clipped, rate if clipped is z else np.where(clipped == z, rate, 0)
@@ -101,7 +104,7 @@ class Response:
         s = s.copy()
         for (kink, _), excess in zip(self._kinks, beyond, strict=True):
             s[kink.columns] -= np.minimum(np.maximum(excess, -kink.weight), kink.weight)
-        z, rate = self._smooth(s)
+        z, rate = self._smooth(self, s)
         rate = rate.copy()
         for (kink, _), excess in zip(self._kinks, beyond, strict=True):
             rests = np.abs(excess) <= kink.weight

@@ -24,7 +24,7 @@ class Rows:
     """Az ≤ b, with equality where marked. The storage suits the matrix's size and sparsity."""
 
     def __init__(self, polyhedron: Polyhedron) -> None:
-        self.sparse = A = sp.csr_array(polyhedron.A)
+        self.sparse = A = polyhedron.A
         self.b, self.equal = polyhedron.b, polyhedron.equal
         self.count, width = A.shape
         self.has_inequalities = not self.equal.all()

@@ -60,6 +60,10 @@ class DualNewton(Engine):
         floor, cap = terms.steep_bounds
         return bool(np.minimum(point.z - floor, cap - point.z).min() > 1e-8 * np.abs(point.z).max())
 
+    def resume(self, before: Engine | None) -> None:
+        if isinstance(before, DualNewton) and before._own.A.shape == self._own.A.shape:
+            self._last, self._ascent.solve = before._last, None
+
     def minimize(self, terms: Terms, cost: Array) -> Found | None:
         response = self._response
         if response is None or response.terms is not terms:
@@ -110,7 +114,7 @@ class DualNewton(Engine):
         multipliers = last.multipliers
         if (solve := self._ascent.solve) is not None:
             multipliers = multipliers + solve(self._rows.A.dot(last.rate * (last_cost - cost)))
-            multipliers = np.maximum(multipliers, self._ascent.floor)
+        multipliers = np.maximum(multipliers, self._ascent.floor)
         if self._has_barrier:
             # Keep each slope on its barrier's side, and no nearer to zero than half its last value.
             excess = self._rows.transposed.dot(-multipliers) - cost - last.s / 2
