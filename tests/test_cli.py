@@ -152,6 +152,12 @@ def test_names_stay_text(route, folder):
     assert set(names) <= set(ElementTree.parse(folder / "m.svg").getroot().itertext())
 
 
+def test_no_regret_is_drawn_on_the_scale_of_a_day(route, folder):
+    (folder / "log.csv").write_text("day,s->t\n1,50\n2,50\n")
+    route("--costs log.csv --from s --to t --plot p.svg")
+    assert "5" in set(ElementTree.parse(folder / "p.svg").getroot().itertext())
+
+
 def test_names_cannot_command_the_terminal(route, folder):
     (folder / "log.csv").write_text("day,s->\x1b[2J,\x1b[2J->t\n1,1,1\n")
     assert route("--costs log.csv --from s --to t").endswith("s -> \\x1b[2J -> t\n")
@@ -179,11 +185,18 @@ def test_warnings_and_progress_stay_off_stdout(capsys, folder, monkeypatch):
         (f"{TRIP} --costs log.csv", LOG.replace(",9,", ",nan,"), "day 2 has no cost for 's->a'"),
         (f"{TRIP} --costs log.csv", LOG + "4,inf,1,inf,1,1\n", "day 4: There is no route"),
         (f"{TRIP} --costs log.csv --feedback route", "day,s->a\n1,1\n", "day 1: The edges given"),
+        (f"{TRIP} --costs log.csv --feedback route", "day,s->b,b->t\n1,-1,1\n", "costs -1"),
         (f"{TRIP} --costs log.csv --days 3", LOG, "one of the two"),
         (f"{TRIP} --weight speed", LOG, "no 'speed'"),
         ("--weight minutes", LOG, "--weight picks a column"),
         (f"{TRIP} --closed s", LOG, "'s' is not an edge"),
-        (f"{TRIP} --closed s->t", LOG, "not an edge"),
+        (
+            f"{TRIP} --closed s->t",
+            LOG,
+            "--closed: 's->t' is not an edge. Those from there are 's->a'",
+        ),
+        (f"{TRIP} --closed s->a#1", LOG, "'s->a#1' is not an edge"),
+        ("--decimal x", LOG, "--decimal"),
         (f"{TRIP} --closed s->a --closed s->b", LOG, "no route"),
         ("--days 0", LOG, "--days"),
         ("--days 100001", LOG, "--days"),

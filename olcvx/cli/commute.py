@@ -1,5 +1,6 @@
 """From what was asked, and what a state remembers, to a commute that has learned its new days."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -78,7 +79,7 @@ def run(request: Request) -> Result:
     commute = Commute(network, trip)
     if saved:
         commute_state.resume(commute, saved.path)
-    closed = [find_edge(commute.network, text) for text in request.closed]
+    closed = [_find(find_edge, commute.network, "--closed", text) for text in request.closed]
     if closed:
         commute.router.route(closed)  # A closure that leaves no route is refused before the run.
 
@@ -125,8 +126,8 @@ def _trip(request: Request, saved: Saved | None, network: nx.MultiDiGraph, origi
     if origin == TOWN:
         usual |= {"source": "Home", "target": "Work"}
     asked: dict[str, Any] = {
-        "source": request.source and _node(network, "--from", request.source),
-        "target": request.target and _node(network, "--to", request.target),
+        "source": request.source and _find(find_node, network, "--from", request.source),
+        "target": request.target and _find(find_node, network, "--to", request.target),
         "feedback": request.feedback,
         "drift": request.drift,
         "seed": request.seed,
@@ -142,8 +143,8 @@ def _trip(request: Request, saved: Saved | None, network: nx.MultiDiGraph, origi
     return Trip(**fields)
 
 
-def _node(network: nx.MultiDiGraph, option: str, text: str) -> Any:
+def _find(find: Callable[..., Any], network: nx.MultiDiGraph, option: str, text: str) -> Any:
     try:
-        return find_node(network, text)
+        return find(network, text)
     except InputError as error:
         raise InputError(f"{option}: {error}") from None

@@ -77,6 +77,9 @@ def draw_regret(result: Result, path: Path) -> None:
                 for label, (name, limit) in curves.items()
             }
             plot_regret(runs, ax=ax)  # type: ignore[arg-type]
+            day = abs(summary.driven) / max(len(commute.entries), 1)
+            if max(map(abs, ax.get_ylim())) < 1e-6 * day:  # With no regret, only rounding shows.
+                ax.set_ylim(-0.01 * day, 0.1 * day)
             ax.set_ylabel("regret against the best fixed route so far")
         ax.set_xlabel("day")
         ax.set_title(_title(result), **style.AS_TYPED)

@@ -40,9 +40,10 @@ def print_table(result: Result) -> None:
     mode = (
         ", seeing only the edges driven" * (trip.feedback == "route") + ", with drift" * trip.drift
     )
+    edges = network.number_of_edges()
     _line(
         f"Network: {Path(result.origin).name}, {len(network):,} nodes, "
-        f"{network.number_of_edges():,} edges" + (f", weight {weight}" if weight else "")
+        f"{edges:,} edge{'s' * (edges > 1)}" + (f", weight {weight}" if weight else "")
     )
     _line(f"Trip: from {trip.source} to {trip.target}{mode}")
     _line(_days(result))
@@ -71,7 +72,7 @@ def _days(result: Result) -> str:
         text = f"Days: {len(days):,}, from {day_key(first)} to {day_key(last)}"
     if result.repeated:
         return f"{text} ({result.new:,} new; {result.repeated:,} already learned and skipped)"
-    return text if result.new == len(days) else f"{text} ({result.new:,} new)"
+    return text if result.new in (0, len(days)) else f"{text} ({result.new:,} new)"
 
 
 def _unknown(result: Result) -> str:

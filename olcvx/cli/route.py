@@ -74,7 +74,7 @@ def route(
         Option(help="What a gap in the log means: an error, or the edge's last cost."),
     ] = "error",
     decimal: Annotated[
-        str | None, Option(metavar="MARK", help="The decimal mark, . or , if 1,234 is ambiguous.")
+        Literal[".", ","] | None, Option(help="The decimal mark, if 1,234 is ambiguous.")
     ] = None,
     dayfirst: Annotated[
         bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")

@@ -8,10 +8,9 @@ import networkx as nx
 import numpy as np
 
 from olcvx.errors import InputError
-from olcvx.layout import Array
+from olcvx.layout import Array, Mask
 from olcvx.routing.files.days import Day
 from olcvx.routing.flows import Route
-from olcvx.routing.oracle import Search
 from olcvx.routing.router import Feedback, Router
 
 
@@ -75,8 +74,7 @@ class Commute:
         self.last: Array | None = None
         self._weights = np.array([value for *_, value in network.edges(data="weight")])
         self._routes: dict[tuple[int, ...], tuple[int, ...]] = {}
-        # A search that is kept goes no further than its last route, and never repeats itself.
-        self._by_total, self._by_day = self.router.K._paths.search(), self.router.K._paths.search()
+        self._best: Route | None = None  # by `totals`, kept to save the next day a search
 
     def learn(self, day: Day, costs: Array, digest: str | None = None) -> None:
         """Drive today's route and learn. An infinite cost is a closed road, and NaN is unknown."""
@@ -90,36 +88,38 @@ class Commute:
         if unknown.any():
             self.totals = None
         elif self.totals is not None:
-            past = self.totals if self.entries else self._weights
-            followed = self._shortest(np.where(closed, np.inf, past), self._by_total)
+            followed = self._leader(closed)
             self.totals = self.totals + loss.gradient(flow)
-            best = self._shortest(self.totals, self._by_total)
+            best = self._best = self.router.K.shortest(self.totals)
             entry = entry._replace(
                 expected=loss.value(flow),
-                leader=fsum(costs[followed]),
-                shortest=fsum(costs[self._shortest(costs, self._by_day)]),
-                best_fixed=fsum(self.totals[best]),
-                bound=self.router.bound(self.route_along(best)),
+                leader=fsum(costs[followed.indices]),
+                shortest=fsum(costs[self.router.K.shortest(costs).indices]),
+                best_fixed=fsum(self.totals[best.indices]),
+                bound=self.router.bound(best),
             )
         self.entries.append(entry)
 
+    def _leader(self, closed: Mask) -> Route:
+        """The open route that has cost least so far, or on the first day by the weights."""
+        if self._best is not None and not closed.any():
+            return self._best
+        past = self.totals if self.entries and self.totals is not None else self._weights
+        return self.router.K.shortest(np.where(closed, np.inf, past))
+
     def _logged_route(self, costs: Array) -> list[int]:
         """The route that was driven, where it was not the router's."""
-        route = self._shortest(np.where(np.isnan(costs), np.inf, costs))
-        if not route:
+        given = np.isfinite(costs)
+        try:
+            self.router.K.shortest(np.where(given, 1.0, np.inf))
+        except InputError:
             raise InputError(
                 f"The edges given do not lead from {self.trip.source!r} to {self.trip.target!r}. "
                 "Give the cost of every edge of the route driven."
-            )
-        return route
+            ) from None
+        return self.router.K.shortest(np.where(given, costs, np.inf)).indices
 
-    def _shortest(self, costs: Array, search: Search | None = None) -> list[int]:
-        """The edges of the cheapest route, or none if every route has an infinite cost."""
-        paths = self.router.K._paths
-        search = search or paths.search()
-        return paths.entries[search.best].tolist() if search.start(costs) else []
-
-    def route_along(self, indices: list[int] | tuple[int, ...]) -> Route:
+    def route_along(self, indices: tuple[int, ...]) -> Route:
         edges = [self.router.edges[i] for i in indices]
         return Route([self.trip.source, *(edge[1] for edge in edges)], edges, list(indices))
 
@@ -133,7 +133,7 @@ class Commute:
         )
         if not self.entries:
             return Summary(driven, expected, leader, shortest)
-        best = self.route_along(self._shortest(self.totals))
+        best = self.router.K.shortest(self.totals)
         cost = fsum(self.totals[best.indices])
         bound = self.entries[-1].bound
         return Summary(driven, expected, leader, shortest, best, cost, expected - cost, bound)

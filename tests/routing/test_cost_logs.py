@@ -55,6 +55,7 @@ SAVINGS = {
     "spaces": lambda text: text.replace(",", " , ").replace("->", " -> "),
     "blank rows": lambda text: text.replace("\n", "\n\n,,\n  \n"),
     "title": lambda text: "Home->Work, March\nsep=,\n\n" + text,
+    "period": lambda text: "From,2024-03-01,To,2024-03-15,in,minutes\n" + text,
     "trailing separator": lambda text: text.replace("\n", ",\n"),
     "quotes": lambda text: '"' + text.strip().replace(",", '","').replace("\n", '"\n"') + '"',
     "decomposed accents": lambda text: text.replace("é", "e\u0301", 1),
@@ -165,6 +166,7 @@ def test_other_columns_of_a_wide_log_are_reported(read):
         (LONG + "2024-03-01,Café,Wrok,9\n", "line 6: unknown edge .* Did you mean 'Work'"),
         (LONG.replace(",6\n", ",six\n"), "line 4: 'cost' is 'six'"),
         (LONG.replace(",6\n", ",-inf\n"), "line 4: 'cost' is '-inf'"),
+        (LONG.replace(",6\n", "\n"), "line 4: '2024-03-15,Café,Work' has 3 of the 4 fields"),
         (LONG.replace(",6\n", ",6,5\n"), "line 4: 5 fields"),
         (LONG.replace(",6\n", ',"6,5"\n'), "line 4: .* decimal mark is '.'"),
         (LONG.replace(",6\n", ',"6\n').strip(), "line 4: .* open quote"),
@@ -191,7 +193,7 @@ def test_ambiguous_files_ask_and_then_obey(read):
 
 
 @pytest.mark.parametrize("text", [LONG, WIDE], ids=["long", "wide"])
-@pytest.mark.parametrize("what", ["edges", "days", "costs", "bytes in a cost log"])
+@pytest.mark.parametrize("what", ["edges", "days", "costs", "columns", "bytes in a cost log"])
 def test_limits(read, monkeypatch, text, what):
     monkeypatch.setitem(LIMITS, what, 1)
     with pytest.raises(InputError, match=f"{what} is past the limit of 1"):

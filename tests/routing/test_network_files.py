@@ -171,6 +171,12 @@ def test_graphml_of_early_osmnx_keeps_parallel_edges(tmp_path):
     assert weights(G) == [(10, 11, 0, 40), (10, 11, 1, 50)]
 
 
+def test_graphml_loses_no_parallel_edge_to_a_repeated_id(tmp_path):
+    path = street_map(tmp_path, [(10, 11, {"length": "40"}), (10, 11, {"length": "50"})])
+    with pytest.raises(InputError, match=r"line \d+: a second edge '10->11' has the id '0'"):
+        read_network(written(tmp_path, "a.graphml", path.read_text().replace('id="1"', 'id="0"')))
+
+
 def test_undirected_graphml_can_be_driven_both_ways(tmp_path):
     G = read_network(street_map(tmp_path, [(10, 11, {"length": 40})], nx.Graph))
     assert weights(G) == [(10, 11, 0, 40), (11, 10, 0, 40)]
@@ -211,8 +217,7 @@ def test_edge_list_keeps_keys_and_other_columns(tmp_path):
 @pytest.mark.parametrize(
     "text, message",
     [
-        ("from,to,length\na,b,1\nb,c,\n", "line 3: 'length' has no value"),
-        ("from,to,length\na,b,NaN\n", "line 2: 'length' has no value"),
+        ("from,to,length\na,b,1\nb,4\n", "line 3: 'b,4' has 2 of the 3 fields"),
         ("from,to,length\na,b,4,5\n", "line 2: 4 fields"),
         ("from,to,length\na,b,1\nTotal,,1\n", "line 3: from or to is empty"),
         ("from,to,key,length\na,b,0,1\na,b,0,2\n", "line 3: .* duplicate of line 2"),
@@ -224,6 +229,28 @@ def test_edge_list_keeps_keys_and_other_columns(tmp_path):
 def test_malformed_edge_lists(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_network(written(tmp_path, "roads.csv", text))
+
+
+@pytest.mark.parametrize("time", ["", "NaN", "inf"])
+def test_an_edge_list_closes_a_road_with_no_time(tmp_path, time):
+    path = written(tmp_path, "roads.csv", f"from,to,travel_time\na,b,1\nb,c,{time}\n")
+    with pytest.warns(OlcvxWarning, match="1 of 2 links .* 'b->c'"):
+        assert weights(read_network(path)) == [("a", "b", 0, 1)]
+
+
+@pytest.mark.parametrize(
+    "text, name, value",
+    [
+        ("from,to,travel_time,length\na,b,,40\n", "length", 40),
+        ("Link ID,from,to\n7,a,b\n", None, 1),
+        ("osmid,from,to,paid\n7,a,b,3\n", "paid", 3),
+        ("From,2024-01-01,To,2024-02-01\nfrom,to,km\na,b,3\n", "km", 3),
+        ("from,to,2024\na,b,3\n", "2024", 3),
+    ],
+)
+def test_which_column_of_an_edge_list_is_the_weight(tmp_path, text, name, value):
+    G = read_network(written(tmp_path, "roads.csv", text))
+    assert (G.graph["weight"], weights(G)) == (name, [("a", "b", 0, value)])
 
 
 def test_unreadable_paths(tmp_path, monkeypatch):

@@ -10,7 +10,8 @@ from olcvx.errors import InputError
 from olcvx.routing.files.days import Day, day_key
 from olcvx.routing.files.edges import edges_of, opposites
 from olcvx.routing.files.grids import Grid
-from olcvx.routing.files.names import Edge, edge_name
+from olcvx.routing.files.names import edge_name
+from olcvx.routing.roads import Edge
 
 
 class CostLog:

@@ -1,5 +1,6 @@
 """A network as a table with a row for each edge."""
 
+import math
 import re
 from collections.abc import Hashable
 from contextlib import suppress
@@ -12,37 +13,43 @@ import pyarrow as pa
 
 from olcvx.errors import InputError
 from olcvx.routing.files.limits import check_limit
-from olcvx.routing.files.links import Link, build_network, weight_choices
+from olcvx.routing.files.links import WEIGHTS, Link, build_network, weight_choices
 from olcvx.routing.files.names import (
     DAY,
     FROM,
     TO,
     as_key,
-    column_name,
     edge_name,
-    find_column,
     node_labels,
+    roles_named,
 )
 from olcvx.routing.files.numerals import decimal_mark, parse_numbers
-from olcvx.routing.files.tables import Block, Table, open_table
+from olcvx.routing.files.tables import Block, Fit, Table, open_table
 from olcvx.routing.files.text import clean, listing, quote
 
 EXPECTED = (
     "An edge list needs a header with the columns from and to, and a weight such as "
     "travel_time. Other networks are named *.tntp or *.graphml."
 )
+_IDENTIFIER = re.compile(r"(?i)(^|[ _]|osm|link|edge)(id|index|no|number)$|^unnamed")
 
 
-def _is_header(cells: list[str]) -> bool:
-    return find_column(cells, FROM) is not None and find_column(cells, TO) is not None
+def _fit(cells: list[str]) -> Fit:
+    if not all(roles_named(cells, FROM, TO)):
+        return Fit.NONE
+    # A title may give a period, as in: From, 2024-01-01, To, 2024-02-01.
+    return Fit.PART if any(cell[:1].isdigit() for cell in cells) else Fit.WHOLE
 
 
 def read_edge_list(path: Path, weight: str | None, decimal: str | None) -> nx.MultiDiGraph:
-    table = open_table(path, _is_header, EXPECTED)
+    table = open_table(path, _fit, EXPECTED)
+    weighted = [c for c, name in enumerate(table.names) if name in WEIGHTS]
+    table.fewest_fields = min(weighted, default=-1) + 1
     lines, cells = _read_all(table)
     ends = [table.column(names) for names in (FROM, TO, ["key"])]
     tails, heads, keys = ([""] * len(lines) if end is None else cells[end] for end in ends)
     others = {name: c for c, name in enumerate(table.header) if name and c not in ends}
+    filled = {name: cells[c] for name, c in others.items() if any(cells[c])}
     if table.column(DAY) is not None and len(set(zip(tails, heads, keys, strict=True))) < len(keys):
         raise InputError(
             f"{path} lists edges day by day, so it is a cost log and not a network. "
@@ -58,17 +65,12 @@ def read_edge_list(path: Path, weight: str | None, decimal: str | None) -> nx.Mu
         block = Block(np.array(lines), [], pa.array(cells[column], pa.string()), [column])
         return parse_numbers(table, block, mark)[0].tolist()
 
-    weight = _choose_weight(table, {name: cells[c] for name, c in others.items()}, weight)
+    weight = _choose_weight(table, filled, weight)
     weights = [1.0] * len(lines)
     if weight is not None:
         decimal = decimal or decimal_mark(table, [others[weight]])
         decimal = decimal or decimal_mark(table, list(others.values()))
-        weights = numbers(others[weight], decimal)
-        if np.isnan(weights).any():
-            raise table.error(
-                lines[np.isnan(weights).argmax()],
-                f"{quote(weight)} has no value. Fill it in, or write inf for a closed road.",
-            )
+        weights = [math.inf if math.isnan(w) else w for w in numbers(others[weight], decimal)]
 
     attributes: list[dict[str, Any]] = [{} for _ in lines]
     for name, column in others.items():
@@ -77,7 +79,7 @@ def read_edge_list(path: Path, weight: str | None, decimal: str | None) -> nx.Mu
         if name == weight or not any(re.match(r"0[0-9]|[0-9]{16}", text) for text in values):
             with suppress(InputError):
                 values = numbers(column, decimal)
-        attribute = _attribute_name(name, table)
+        attribute = _attribute_name(table, column)
         for data, text, value in zip(attributes, cells[column], values, strict=True):
             if text:
                 data[attribute] = value
@@ -91,7 +93,7 @@ def read_edge_list(path: Path, weight: str | None, decimal: str | None) -> nx.Mu
     ]
     _refuse_repeated_keys(table, lines, links)
     nodes: dict[Hashable, dict[str, Any]] = {node: {} for node in label.values()}
-    return build_network(path, nodes, links, weight and _attribute_name(weight, table))
+    return build_network(path, nodes, links, weight and _attribute_name(table, others[weight]))
 
 
 def _read_all(table: Table) -> tuple[list[int], list[list[str]]]:
@@ -107,10 +109,9 @@ def _read_all(table: Table) -> tuple[list[int], list[list[str]]]:
     return lines, cells
 
 
-def _attribute_name(header: str, table: Table) -> str:
-    name = column_name(header)
-    is_unique = sum(column_name(other) == name for other in table.header) == 1
-    return name if name and is_unique else header
+def _attribute_name(table: Table, column: int) -> str:
+    name = table.names[column]
+    return name if name and table.names.count(name) == 1 else table.header[column]
 
 
 def _choose_weight(table: Table, columns: dict[str, list[str]], weight: str | None) -> str | None:
@@ -120,6 +121,7 @@ def _choose_weight(table: Table, columns: dict[str, list[str]], weight: str | No
             name
             for name, texts in columns.items()
             if any(re.fullmatch(r"[-+.,eE]*[0-9][-+.,eE0-9]*", text) for text in texts)
+            and not _IDENTIFIER.search(name)
         ]
         if len(choices) > 1:
             raise InputError(

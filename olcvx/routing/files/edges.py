@@ -10,8 +10,9 @@ import networkx as nx
 import numpy as np
 
 from olcvx.errors import InputError
-from olcvx.routing.files.names import Edge, NodeFinder, as_key, edge_name, find_node, node_labels
+from olcvx.routing.files.names import NodeFinder, as_key, edge_name, find_node, node_labels
 from olcvx.routing.files.text import clean, listing, quote
+from olcvx.routing.roads import Edge
 
 EdgeText = tuple[str, str, str]  # from, to, and the key or ""
 CLOSED = -1
@@ -39,13 +40,18 @@ def split_headers(headers: Collection[str], G: nx.Graph | None) -> list[EdgeText
     return [(u, v, key or ("0" if (u, v) in parallel else "")) for u, v, key in edges]
 
 
-def find_edge(G: nx.Graph, text: str) -> Edge:
+def find_edge(G: nx.MultiDiGraph, text: str) -> Edge:
     """The edge that someone means by `a->b` or `a->b#key`, as (u, v) or (u, v, key)."""
     if not ARROW.search(text):
         raise InputError(f"{quote(text)} is not an edge. Write one as 'a->b', in quotes.")
     [(tail, head, key)] = split_headers([clean(text)], G)
     ends = find_node(G, tail), find_node(G, head)
-    return (*ends, as_key(key)) if key else ends
+    edge = (*ends, as_key(key)) if key else ends
+    if not G.has_edge(*edge):
+        leaving = G.edges([ends[0]], keys=True)
+        ways = listing(f"{u}->{v}" + (f"#{k}" if k else "") for u, v, k in leaving)
+        raise InputError(f"{quote(text)} is not an edge. Those from there are {ways or 'none'}.")
+    return edge
 
 
 def network_of(path: Path, texts: Collection[EdgeText]) -> nx.MultiDiGraph:

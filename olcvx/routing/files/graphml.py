@@ -14,7 +14,7 @@ from olcvx.errors import InputError
 from olcvx.routing.files.limits import check_limit
 from olcvx.routing.files.links import WEIGHTS, Link, build_network, weight_choices
 from olcvx.routing.files.names import as_key, edge_name, node_labels
-from olcvx.routing.files.text import clean, line_error, quote, warn
+from olcvx.routing.files.text import as_float, clean, line_error, quote, warn
 
 # OSMnx saves every attribute as text.
 NUMERIC = {*WEIGHTS, "speed_kph", "toll", "capacity", "x", "y", "lon", "lat"}
@@ -37,7 +37,7 @@ def read_graphml(path: Path, weight: str | None) -> nx.MultiDiGraph:
     weight = _choose_weight(path, edges, weight)
     links = []
     for (tail, head, key), data in edges.items():
-        value = _number(data[weight]) if weight else 1.0
+        value = as_float(data[weight]) if weight else 1.0
         links.append(Link(tail, head, key, value, data))
         if not source.is_directed() and tail != head:
             links.append(Link(head, tail, key, value, data))
@@ -68,6 +68,7 @@ def _survey(path: Path) -> None:
     """Check the XML and its size as a stream, before networkx holds all of it in memory."""
     parser = expat.ParserCreate()
     counts: Counter[str] = Counter()
+    named: set[tuple[str, ...]] = set()
     needs = {"node": ("id",), "edge": ("source", "target")}
 
     def visit(tag: str, attributes: dict[str, str]) -> None:
@@ -78,28 +79,28 @@ def _survey(path: Path) -> None:
                 if not attributes.get(name):
                     message = f"this <{tag}> has no {name}. Add one."
                     raise line_error(path, parser.CurrentLineNumber, message)
+        if tag == "edge" and "id" in attributes:
+            # The id is the edge's key, so networkx would keep only the last of two alike.
+            edge = attributes["source"], attributes["target"], attributes["id"]
+            if edge in named:
+                message = f"a second edge {edge_name(edge[:2])} has the id {quote(edge[2])}."
+                raise line_error(path, parser.CurrentLineNumber, f"{message} Give it its own.")
+            named.add(edge)
 
     parser.StartElementHandler = visit
     with path.open("rb") as file:
         parser.ParseFile(file)
 
 
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return math.nan
-
-
 def _with_numbers(data: dict[str, Any]) -> dict[str, Any]:
-    numbers = {name: _number(data[name]) for name in NUMERIC & data.keys()}
+    numbers = {name: as_float(data[name]) for name in NUMERIC & data.keys()}
     return data | {name: number for name, number in numbers.items() if not math.isnan(number)}
 
 
 def _node_attributes(data: dict[str, Any]) -> dict[str, Any]:
     data = _with_numbers(data)
     x, y = data.pop("x", data.get("lon")), data.pop("y", data.get("lat"))
-    if math.isfinite(_number(x)) and math.isfinite(_number(y)):
+    if math.isfinite(as_float(x)) and math.isfinite(as_float(y)):
         data.update(x=x, y=y)
     if "through" in data:
         data["through"] = str(data["through"]).strip().lower() not in ("false", "no", "0", "0.0")
@@ -113,7 +114,7 @@ def _choose_weight(
     names = dict.fromkeys(name for data in edges.values() for name in data)
     fault = None
     for name in weight_choices(path, names, weight):
-        bad = [edge for edge, data in edges.items() if not _number(data.get(name)) > -math.inf]
+        bad = [edge for edge, data in edges.items() if not as_float(data.get(name)) > -math.inf]
         if not bad:
             if fault:
                 warn(f"{fault}, so the weights are {quote(name)}.")

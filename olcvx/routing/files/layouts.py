@@ -14,11 +14,12 @@ import numpy as np
 from olcvx.errors import InputError
 from olcvx.routing.files.edges import ARROW, CLOSED, EdgeText, split_headers
 from olcvx.routing.files.limits import check_limit
-from olcvx.routing.files.names import COST, DAY, FROM, TO, edge_name, find_column
+from olcvx.routing.files.names import COST, DAY, FROM, TO, edge_name, roles_named
 from olcvx.routing.files.numerals import decimal_mark, parse_numbers
-from olcvx.routing.files.tables import Block, Table, distinct, open_table
+from olcvx.routing.files.tables import Block, Fit, Table, distinct, open_table
 from olcvx.routing.files.text import listing, quote, warn
 
+LONG_COLUMNS = {"day": DAY, "from": FROM, "to": TO, "cost": (*COST, "weight"), "key": ("key",)}
 EXPECTED = (
     "A cost log needs a header with the columns day, from, to and cost, "
     "or with day and then a column such as a->b for each edge."
@@ -70,9 +71,8 @@ class LongLog(Survey):
 
     def __init__(self, table: Table) -> None:
         super().__init__(table)
-        roles = {"day": DAY, "from": FROM, "to": TO, "cost": (*COST, "weight"), "key": ("key",)}
         columns = []
-        for role, names in roles.items():
+        for role, names in LONG_COLUMNS.items():
             column = table.column(names)
             if column is not None:
                 columns.append(column)
@@ -81,6 +81,7 @@ class LongLog(Survey):
                     table.header_line,
                     f"there is no column {role!r} among {listing(table.header)}. {EXPECTED}",
                 )
+        table.fewest_fields = max(columns[:4]) + 1
         self._cost = columns.pop(3)
         self._labels = columns
         for block in table.blocks(self._labels):
@@ -187,21 +188,21 @@ def _given(entries: Entries) -> Entries:
     return Entries(*(part[keep] for part in entries))
 
 
-def _is_long(cells: list[str]) -> bool:
-    return find_column(cells, FROM) is not None and find_column(cells, TO) is not None
-
-
-def _is_wide(cells: list[str]) -> bool:
+def _fit(cells: list[str]) -> Fit:
+    others = [cell for cell in cells if not ARROW.search(cell)]
+    edges = len(cells) - len(others)
+    day, tail, head, cost = roles_named(others, DAY, FROM, TO, LONG_COLUMNS["cost"])
+    if tail and head:
+        return Fit.WHOLE if day and cost else Fit.PART
     # A title such as "Home->Work, March" has an arrow too, but no day before it.
-    edges = [bool(ARROW.search(cell)) for cell in cells]
-    return any(edges) and (
-        find_column(cells, DAY) is not None or all(edges[1:]) and len(edges) > 1 or sum(edges) > 1
-    )
+    is_wide = edges > 1 or (edges and others and (day or others == cells[:1]))
+    return Fit.WHOLE if is_wide else Fit.NONE
 
 
 def survey(path: Path, network: nx.Graph | None) -> LongLog | WideLog:
-    table = open_table(path, lambda cells: _is_long(cells) or _is_wide(cells), EXPECTED)
-    log = LongLog(table) if _is_long(table.header) else WideLog(table, network)
+    table = open_table(path, _fit, EXPECTED)
+    is_long = table.column(FROM) is not None and table.column(TO) is not None
+    log = LongLog(table) if is_long else WideLog(table, network)
     if not log.days:
         raise InputError(f"{path} has a header but no costs. Add at least one day.")
     return log

@@ -11,6 +11,7 @@ LIMITS = {
     "costs": 1_000_000_000,
     "bytes in a network file": 2**30,
     "bytes in a cost log": 2**36,
+    "columns": 1_001_000,
     "characters in a line": 2**26,
 }
 

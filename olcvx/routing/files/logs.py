@@ -16,7 +16,8 @@ from olcvx.routing.files.grids import SPARSE_OVERHEAD, DenseGrid, Grid, SparseGr
 from olcvx.routing.files.limits import check_limit
 from olcvx.routing.files.names import edge_name
 from olcvx.routing.files.networks import check_decimal
-from olcvx.routing.files.text import PathLike, checked_path
+from olcvx.routing.files.text import checked_path
+from olcvx.storage.file import PathLike
 
 if TYPE_CHECKING:
     from olcvx.routing.files.layouts import Entries, Survey

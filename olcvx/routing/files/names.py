@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -11,8 +11,7 @@ import networkx as nx
 
 from olcvx.errors import InputError
 from olcvx.routing.files.text import clean, listing, quote, warn
-
-Edge = tuple[Hashable, ...]
+from olcvx.routing.roads import Edge
 
 FROM = ("from", "source", "u", "tail", "from_node", "init_node", "origin", "start", "src")
 TO = ("to", "target", "v", "head", "to_node", "term_node", "destination", "end", "dst")
@@ -57,10 +56,10 @@ def column_name(text: str) -> str:
     return re.sub(r"[ _-]+", "_", name.strip("# "))
 
 
-def find_column(header: Sequence[str], names: Iterable[str]) -> int | None:
-    """The position of the first of `names` that the header has."""
-    found = [column_name(text) for text in header]
-    return next((found.index(name) for name in names if name in found), None)
+def roles_named(header: Iterable[str], *roles: Collection[str]) -> list[bool]:
+    """For each role, such as FROM, whether the header has a column by one of its names."""
+    names = set(map(column_name, header))
+    return [not names.isdisjoint(role) for role in roles]
 
 
 def edge_name(edge: Edge) -> str:

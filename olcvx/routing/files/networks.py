@@ -4,8 +4,9 @@ import networkx as nx
 
 from olcvx.errors import DeclarationError
 from olcvx.routing.files.graphml import read_graphml
-from olcvx.routing.files.text import PathLike, checked_path
+from olcvx.routing.files.text import checked_path
 from olcvx.routing.files.tntp import read_tntp
+from olcvx.storage.file import PathLike
 
 
 def check_decimal(decimal: str | None) -> None:

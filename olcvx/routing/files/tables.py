@@ -4,7 +4,8 @@ import csv
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from enum import IntEnum
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -16,12 +17,23 @@ import pyarrow.parquet
 
 from olcvx.errors import InputError
 from olcvx.routing.files.limits import LIMITS, check_limit
-from olcvx.routing.files.names import column_name, find_column
+from olcvx.routing.files.names import column_name
 from olcvx.routing.files.text import clean, listing, open_text, quote
 
 BLOCK_CELLS = 2**19
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 100
+
+
+class Fit(IntEnum):
+    """How much a row looks like the header. A title may look like a part of one."""
+
+    NONE = 0
+    PART = 1
+    WHOLE = 2
+
+
+HeaderTest = Callable[[list[str]], Fit]
 
 
 @dataclass
@@ -39,6 +51,8 @@ class Table(ABC):
     header: list[str]
     header_line = 0
     separator: str | None = None
+    # A CSV row may leave out the empty cells at its end, down to this many.
+    fewest_fields = 0
 
     @abstractmethod
     def blocks(self, labels: Sequence[int], values: Sequence[int] = ()) -> Iterator[Block]:
@@ -51,27 +65,28 @@ class Table(ABC):
     def error(self, line: int, message: str) -> InputError:
         return InputError(f"{self.path}, {self.place(line)}: {message}")
 
+    @cached_property
+    def names(self) -> list[str]:
+        return [column_name(text) for text in self.header]
+
     def column(self, names: Sequence[str]) -> int | None:
         """The column with the first of these names, which must be the only one so named."""
-        index = find_column(self.header, names)
-        if index is not None:
-            name = column_name(self.header[index])
-            alike = [text for text in self.header if column_name(text) == name]
-            if len(alike) > 1:
-                raise self.error(
-                    self.header_line, f"{listing(alike)} name the same column. Rename all but one."
-                )
-        return index
+        name = next((name for name in names if name in self.names), None)
+        found = [column for column, other in enumerate(self.names) if other == name]
+        if len(found) > 1:
+            alike = listing(self.header[column] for column in found)
+            raise self.error(self.header_line, f"{alike} name the same column. Rename all but one.")
+        return found[0] if found else None
 
 
-def open_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
-    """Open a table whose header passes `is_header`; `expected` describes one that does."""
+def open_table(path: Path, fit: HeaderTest, expected: str) -> Table:
+    """Open a table whose header passes `fit`; `expected` describes one that does."""
     if path.suffix.lower() in (".parquet", ".pq", ".parq"):
         table = ParquetTable(path)
-        if not is_header(table.header):
+        if not fit(table.header):
             raise InputError(f"{path} has the columns {listing(table.header)}. {expected}")
         return table
-    return CsvTable(path, is_header, expected)
+    return CsvTable(path, fit, expected)
 
 
 def distinct(texts: pa.Array) -> tuple[list[str], np.ndarray]:
@@ -82,20 +97,26 @@ def distinct(texts: pa.Array) -> tuple[list[str], np.ndarray]:
 
 
 class CsvTable(Table):
-    def __init__(self, path: Path, is_header: Callable[[list[str]], bool], expected: str) -> None:
+    separator: str
+
+    def __init__(self, path: Path, fit: HeaderTest, expected: str) -> None:
         self.path = path
-        first = ""
+        first, best = "", (Fit.NONE, 0)
         with open_text(path) as file:
             for number, line in enumerate(islice(_lines(file), HEADER_WITHIN_LINES), 1):
                 check_limit(path, len(line), "characters in a line")
                 first = first or line.strip()
-                splits = {mark: _split_header(line, mark) for mark in SEPARATORS if mark in line}
-                fits = [mark for mark, cells in splits.items() if is_header(cells)]
-                if fits:
-                    self.separator = max(fits, key=lambda mark: len(splits[mark]))
-                    self.header, self.header_line = splits[self.separator], number
-                    return
-        raise InputError(f"{path} starts with {quote(first)}, and has no usable header. {expected}")
+                for mark in filter(line.__contains__, SEPARATORS):
+                    cells = _split_header(path, line, mark)
+                    if (rank := (fit(cells), len(cells))) > best:
+                        best = rank
+                        self.header, self.header_line, self.separator = cells, number, mark
+                if best[0] == Fit.WHOLE:
+                    break
+        if not best[0]:
+            raise InputError(
+                f"{path} starts with {quote(first)}, and has no usable header. {expected}"
+            )
 
     def place(self, line: int) -> str:
         return f"line {line}"
@@ -126,7 +147,7 @@ class CsvTable(Table):
         with open_text(self.path) as file:
             # Blank lines at the end are skipped, unless a quote that is still open takes them in.
             body = chain(islice(_lines(file), self.header_line, None), ["\n", "\n"])
-            reader = csv.reader(body, delimiter=self.separator or ",", skipinitialspace=True)
+            reader = csv.reader(body, delimiter=self.separator, skipinitialspace=True)
             line = self.header_line + 1
             try:
                 for row in reader:
@@ -139,6 +160,12 @@ class CsvTable(Table):
                             f"and put quotes around any cell that contains {self.separator!r}.",
                         )
                     if any(map(str.strip, row)):
+                        if len(row) < self.fewest_fields:
+                            raise self.error(
+                                line,
+                                f"{quote(self.separator.join(row))} has {len(row)} of the "
+                                f"{named} fields. Complete the line, or remove it.",
+                            )
                         yield line, row if len(row) == width else (row + [""] * width)[:width]
                     line = self.header_line + reader.line_num + 1
             except csv.Error as error:
@@ -150,11 +177,12 @@ def _lines(file: TextIO) -> Iterator[str]:
     return iter(partial(file.readline, LIMITS["characters in a line"] + 1), "")
 
 
-def _split_header(line: str, separator: str) -> list[str]:
+def _split_header(path: Path, line: str, separator: str) -> list[str]:
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:  # With the wrong separator, a wide header is one overlong cell.
         return []
+    check_limit(path, len(cells), "columns")
     return [clean(cell) for cell in cells]
 
 
@@ -166,8 +194,8 @@ class ParquetTable(Table):
             schema = self._file.schema_arrow
         except (pa.ArrowException, OSError) as error:
             raise self._unreadable(error) from None
-        self._names = schema.names
-        self.header = [clean(name) for name in self._names]
+        self._stored = schema.names
+        self.header = [clean(name) for name in self._stored]
         # pandas keeps an evenly spaced index, such as days 1 to 7, in the metadata alone.
         self._index = None
         for index in (schema.pandas_metadata or {}).get("index_columns", []):
@@ -188,16 +216,16 @@ class ParquetTable(Table):
             raise self._unreadable(error) from None
 
     def _strip(self, labels: Sequence[int], values: Sequence[int]) -> Iterator[Block]:
-        stored = len(self._names)
-        names = [self._names[column] for column in {*labels, *values} if column < stored]
+        stored = len(self._stored)
+        names = [self._stored[column] for column in {*labels, *values} if column < stored]
         done = 0
         for batch in self._file.iter_batches(
-            BLOCK_CELLS // (len(names) + 1), columns=names or self._names[:1], use_threads=False
+            BLOCK_CELLS // (len(names) + 1), columns=names or self._stored[:1], use_threads=False
         ):
             rows = np.arange(done, done + batch.num_rows)
             done += batch.num_rows
             read = dict(zip(batch.schema.names, batch.columns, strict=True))
-            arrays = {c: read[self._names[c]] for c in {*labels, *values} if c < stored}
+            arrays = {c: read[self._stored[c]] for c in {*labels, *values} if c < stored}
             if self._index:
                 arrays[stored] = pa.array(self._index["start"] + self._index["step"] * rows)
             cells = [arrays[column] for column in values]

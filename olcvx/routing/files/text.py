@@ -1,17 +1,17 @@
 """Opening files, and naming the place of a fault in one."""
 
+import math
 import os
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from olcvx.errors import InputError, OlcvxWarning
 from olcvx.routing.files.limits import check_limit
-
-PathLike = str | os.PathLike[str]
+from olcvx.storage.file import PathLike
 
 
 def checked_path(path: PathLike, size_limit: str) -> Path:
@@ -54,6 +54,14 @@ def warn(message: str) -> None:
 def clean(text: str) -> str:
     """One spelling for text that looks the same: composed accents, single plain spaces."""
     return " ".join(unicodedata.normalize("NFC", text.replace("\0", "")).split())
+
+
+def as_float(value: Any) -> float:
+    """The number, or NaN if it is not one."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan
 
 
 def quote(text: object) -> str:

@@ -14,7 +14,8 @@ from olcvx.errors import InputError
 from olcvx.routing.files.limits import check_limit
 from olcvx.routing.files.links import Link, build_network, weight_choices
 from olcvx.routing.files.names import column_name
-from olcvx.routing.files.text import PathLike, checked_path, line_error, open_text, quote, warn
+from olcvx.routing.files.text import as_float, checked_path, line_error, open_text, quote, warn
+from olcvx.storage.file import PathLike
 
 TIME = "free_flow_time"
 # The files agree on the first seven columns, whatever they call them, but not on the rest.
@@ -45,7 +46,7 @@ class _File:
         return int(text) if text.isdigit() else int(number)
 
     def number(self, line: int, text: str, what: str) -> float:
-        number = _float(text)
+        number = as_float(text)
         if not number > -math.inf:
             raise line_error(
                 self.path,
@@ -54,13 +55,6 @@ class _File:
                 "the line with ~ if it is a remark.",
             )
         return number
-
-
-def _float(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
 
 
 def _read(path: Path, *, row_limit: str | None = None) -> _File:
@@ -89,7 +83,7 @@ def _read(path: Path, *, row_limit: str | None = None) -> _File:
 def _is_data(text: str) -> bool:
     """Whether a line is mostly numbers, unlike a title or a header."""
     words = re.findall(r"[^\s;:]+", text)
-    return bool(words) and 2 * sum(not math.isnan(_float(word)) for word in words) >= len(words)
+    return bool(words) and 2 * sum(not math.isnan(as_float(word)) for word in words) >= len(words)
 
 
 def read_tntp(path: Path, weight: str | None) -> nx.MultiDiGraph:
@@ -172,7 +166,7 @@ def _link(file: _File, line: int, text: str, columns: list[str], width: int, wei
     values = {
         name: file.number(line, cell, name)
         for name, cell in zip(columns[2:], fields[2:], strict=False)
-        if name and cell and (name in FIXED_COLUMNS or name == "toll" or _float(cell) > -math.inf)
+        if name and cell and (name in FIXED_COLUMNS or name == "toll" or as_float(cell) > -math.inf)
     }
     if values.get(TIME, math.inf) == math.inf:
         return Link(tail, head, None, math.inf, values)
@@ -256,7 +250,7 @@ def read_trips(path: PathLike) -> dict[tuple[int, int], float]:
 
 
 def _check_total(file: _File, total: float) -> None:
-    declared = _float(file.metadata.get("TOTAL OD FLOW", (0, ""))[1])
+    declared = as_float(file.metadata.get("TOTAL OD FLOW", (0, ""))[1])
     # The entries are rounded, so a sound file misses its total a little.
     if abs(total - declared) > 1e-3 * declared:
         warn(
