@@ -8,7 +8,7 @@ import numpy as np
 from olcvx.bounds import theorems
 from olcvx.bounds.constant import Constant
 from olcvx.bounds.constants import constants
-from olcvx.bounds.proof import Audit
+from olcvx.bounds.proof import Audit, Line
 from olcvx.errors import DeclarationError, InputError
 from olcvx.layout import Action, Array
 from olcvx.learners.base import Learner, Price
@@ -98,9 +98,9 @@ class _Proof:
         regrets = np.diff(self.record.regret_curve(self.u), prepend=0)
         whom = run.comparator if against is None else "the point given"
         self.audit = Audit(f"{type(self.learner).__name__} over {self.T:,} rounds, against {whom}")
-        self.audit._rounding = 1e-6 * float(np.abs(run.losses).sum() + np.abs(regrets).sum())
+        self.audit.tolerance = 1e-6 * float(np.abs(run.losses).sum() + np.abs(regrets).sum())
         self.audit.by_round["regret"] = regrets
-        self.audit._add("regret", "Σ f_t(x_t) − f_t(u)", regrets.sum())
+        self._add("regret", "Σ f_t(x_t) − f_t(u)", regrets.sum())
         if self.price is None:
             return
         self.deltas = np.diff(self.record.stability, prepend=self.start._stability or 0.0)
@@ -114,7 +114,7 @@ class _Proof:
                 "R has no finite value at the comparator, so from the second step on u is a point "
                 f"nearby. The diameter terms include the {self.detour:.6g} that it loses."
             )
-        if self.start.rounds or abs(self.offset) > self.audit._rounding:
+        if self.start.rounds or abs(self.offset) > self.audit.tolerance:
             self.audit.notes.append(
                 f"The diameter terms include {self.offset:.6g} for what the learner had seen "
                 "before this run."
@@ -136,9 +136,24 @@ class _Proof:
     def _price_of(self, u: Array) -> Price | None:
         return None if self.learner._stability is None else self.learner._price(self.start, u)
 
+    def _add(self, name: str, formula: str, value: float | None) -> None:
+        self._append(name, formula, None, None, value)
+
+    def _add_terms(
+        self, name: str, formula: str, stability: float | None, diameter: float | None
+    ) -> None:
+        value = None if stability is None or diameter is None else stability + diameter
+        self._append(name, formula, stability, diameter, value)
+
+    def _append(self, name: str, formula: str, *numbers: float | None) -> None:
+        stability, diameter, value = (None if n is None else float(n) for n in numbers)
+        above = [line.value for line in self.audit.steps if line.value is not None]
+        slack = value - above[-1] if above and value is not None else None
+        self.audit.steps.append(Line(name, formula, stability, diameter, value, slack))
+
     def _lemma(self, name: str, formula: str, terms: Array) -> None:
         """Add the step that the theorem goes on from."""
-        self.audit._add_terms(name, formula, terms.sum(), self.to_u)
+        self._add_terms(name, formula, terms.sum(), self.to_u)
         self.audit.stability, self.audit.diameter = float(terms.sum()), float(self.to_u)
         self.audit.by_round["stability"] = terms
 
@@ -151,7 +166,7 @@ class _Proof:
 
     def be_the_leader(self) -> None:
         audit, losses = self.audit, list(self.record.functions)
-        self._lemma("be the leader", "Σ f_t(x_t) − f_t(x_t+1)", self.deltas)
+        self._lemma("be the leader", "Σ f_t(x_t) − f_t(x_{t+1})", self.deltas)
         if self.start.rounds or any(type(loss) is not SquaredDistance for loss in losses):
             audit.notes.append("FTL has a bound in T only for SquaredDistance losses from round 1.")
             return
@@ -160,19 +175,20 @@ class _Proof:
         means = np.cumsum(targets, axis=0) / t[:, None]
         misses = np.vstack([self.actions - targets, means[:-1] - targets[1:]])
         reach = float(np.linalg.norm(misses, axis=1).max())
-        audit._used = [
+        audit.used = [
             Constant("ρ", reach, "exact", "the furthest y_t is from x_t or the past mean")
         ]
         self._limit(2 * reach**2 / t)
-        audit._add("each round's limit", "Σ 2ρ²/t", audit.by_round["limit"].sum())
+        self._add("per-round limit", "Σ 2ρ²/t", audit.by_round["limit"].sum())
         if reach <= 1 + 1e-9:
-            audit._add("theorem", "4 + 4 ln T", theorems.guessing_numbers(self.T).bound)
+            self._add("theorem", "4 + 4 ln T", theorems.guessing_numbers(self.T).bound)
         elif reach <= 2 + 1e-9:
-            audit._add("theorem", "8 + 8 ln T", theorems.guessing_vectors(self.T).bound)
+            self._add("theorem", "8 + 8 ln T", theorems.guessing_vectors(self.T).bound)
         else:
-            audit._add("theorem", "2ρ²(1 + ln T)", 2 * reach**2 * (1 + log(self.T)))
+            self._add("theorem", "2ρ²(1 + ln T)", 2 * reach**2 * (1 + log(self.T)))
 
     def on_a_grid(self) -> None:
+        assert isinstance(self.learner, Discretized)
         losses = list(self.record.functions)
         luck = self.run.losses - [loss.expected for loss in losses]
         self.deltas, self.carried = self.deltas - luck, self.carried + luck.sum()
@@ -186,17 +202,17 @@ class _Proof:
 
     def _by_hoeffding(self, spread: float, count: int) -> None:
         B = Constant("B", spread, "exact", "the widest range of one round's losses")
-        self.audit._used = [B, Constant("N", count, "exact", "the number of actions")]
+        self.audit.used = [B, Constant("N", count, "exact", "the number of actions")]
         self._theorem(spread**2 / 8, _HOEFFDING, log(count), "ln N")
 
     def regularized(self) -> None:
         audit, learner, found = self.audit, self.learner, self.audit.constants
-        assert found is not None and found._gradients is not None
-        gradients = found._gradients
-        audit._rounding += 1e-6 * float(np.abs(gradients * self.actions).sum())
+        assert isinstance(learner, RFTL) and found is not None and found.gradients is not None
+        gradients = found.gradients
+        audit.tolerance += 1e-6 * float(np.abs(gradients * self.actions).sum())
         linear = audit.by_round["linear"] = np.sum(gradients * (self.actions - self.u), axis=1)
         audit.by_round["delta"] = self.deltas
-        audit._add("convexity", "Σ g_t·(x_t − u)", linear.sum() + self.detour)
+        self._add("convexity", "Σ g_t·(x_t − u)", linear.sum() + self.detour)
         is_greedy = isinstance(learner, PrimalDual) and not learner.lazy
         size = "B(u‖x_1)" if is_greedy else "(R(u) − min R)"
         self._lemma("the run's bound", f"Σ δ_t + {size}/η", self.deltas)
@@ -205,18 +221,18 @@ class _Proof:
         elif isinstance(learner, RandomizedWeightedMajority):
             self._by_hoeffding(float(np.ptp(gradients, axis=1).max()), gradients.shape[1])
         elif is_greedy:
-            audit._used = [found.D, found.sigma, found.G]
+            audit.used = [found.D, found.sigma, found.G]
             sigma = found.sigma.value
             self._theorem(sigma and float(found.G) ** 2 / (2 * sigma), _GREEDY, *self._D(), size)
         elif isinstance(learner._rate, Tuned):
-            audit._used = [found.D, found.lam]
+            audit.used = [found.D, found.lam]
             self._theorem(found.lam.value and found.lam.value / 2, _RFTL, *self._D(), size)
         else:
             if not np.ptp(self.weights):
                 following = np.vstack([self.actions[1:], learner._current_leader().point])
                 moves = np.sum(gradients * (self.actions - following), axis=1)
-                self._lemma("stability lemma", f"Σ g_t·(x_t − x_t+1) + {size}/η", moves)
-            audit._used = [found.D, found.lam]
+                self._lemma("stability lemma", f"Σ g_t·(x_t − x_{{t+1}}) + {size}/η", moves)
+            audit.used = [found.D, found.lam]
             self._theorem(found.lam.value and 2 * found.lam.value, _RFTL, *self._D(), size)
 
     def _D(self) -> tuple[float | None, str]:
@@ -227,12 +243,13 @@ class _Proof:
         self, factor: float | None, written: _Growth, D: float | None, D_symbol: str, size: str = ""
     ) -> None:
         """The last steps, given that a round's stability term is at most `factor` times its η."""
+        assert isinstance(self.learner, RFTL | Discretized)
         audit, rate, last = self.audit, self.learner._rate, self.weights[-1]
         total = None
         if isinstance(rate, Tuned):
             # Δ_t² − Δ_t−1² ≤ (2·factor + δ_t·(Δ_t − Δ_t−1))/S, and Σ δ_t is S times Δ's rise.
             largest = max(float(self.deltas.max()), 0.0)
-            audit._used += [
+            audit.used += [
                 Constant("S", rate.scale, "exact", "the scale of the self-tuned rate"),
                 Constant("δ", largest, "exact", "the largest δ_t"),
             ]
@@ -248,9 +265,9 @@ class _Proof:
             growth = written.scheduled if np.ptp(self.weights) else written.fixed
             whole = f"{growth} + {D_symbol}/η"
         if size:
-            audit._add_terms("each round's limit", f"{growth} + {size}/η", total, self.to_u)
+            self._add_terms("per-round limit", f"{growth} + {size}/η", total, self.to_u)
         is_known = D is not None and (total is not None or not isinstance(rate, Tuned))
-        audit._add_terms("theorem", whole, total, last * D + self.carried if is_known else None)
+        self._add_terms("theorem", whole, total, last * D + self.carried if is_known else None)
         if np.ptp(self.weights):
             ending = 1 / self.weights[-1]
             audit.notes.append(

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from olcvx.bounds import theorems
 from olcvx.bounds.constant import Constant, unknown
 from olcvx.bounds.curvature import Curvature
 from olcvx.bounds.diameter import diameter
 from olcvx.bounds.enclosure import Enclosure
 from olcvx.bounds.table import Table
+from olcvx.bounds.theorems import Guarantee
 from olcvx.checks import positive_number
 from olcvx.errors import DeclarationError, InputError
 from olcvx.geometry import Geometry
@@ -44,7 +46,7 @@ def constants(
     >>> found = constants(ol.simplex(4), ol.entropy, [[1, -1, 1, 0.5]])
     >>> found.D
     D = 1.38629 (exact: chords of R over the box around K)
-    >>> round(ol.bounds.rftl(1000, D=found.D, lam=found.lam).eta, 4)
+    >>> round(found.rftl(1000).eta, 4)
     0.0263
     """
     rows: Array | None
@@ -78,7 +80,11 @@ def _rows(K: ActionSet, gradients: Any) -> Array:
 
 
 class Constants:
-    """What `constants` returns. Each `Constant` is worked out when it is first asked for."""
+    """What `constants` returns. Each `Constant` is worked out when it is first asked for.
+
+    Attributes:
+        gradients: The gradients that λ and G are for, as flat rows, or None.
+    """
 
     def __init__(
         self,
@@ -91,7 +97,7 @@ class Constants:
             raise DeclarationError(f"norm must be 1 or 2; got {norm!r}.")
         self._known = Enclosure(geometry)
         self._curvature = Curvature(self._known)
-        self._gradients = gradients
+        self.gradients = gradients
         self._supplied = {
             name: positive_number(value, name, or_zero=name != "sigma")
             for name, value in supplied.items()
@@ -116,17 +122,24 @@ class Constants:
         """λ, the most that gᵀ[∇²R(x)]⁻¹g is over the gradients g and over x in K."""
         if given := self._given("lam", "λ"):
             return given
-        if self._gradients is None:
-            return unknown("λ", _NO_GRADIENTS.format("lam"))
-        return self._curvature.lam(self._gradients)
+        if self.gradients is None:
+            found = unknown("λ", _NO_GRADIENTS.format("G or lam"))
+        else:
+            found = self._curvature.lam(self.gradients)
+        if found.value is not None or self.G.value is None:
+            return found
+        if self.sigma.value is None:
+            return found if self.gradients is not None else unknown("λ", self.sigma.why)
+        why = "G²/σ, along K's affine hull"
+        return Constant("λ", self.G.value**2 / self.sigma.value, "upper bound", why)
 
     @cached_property
     def norm(self) -> int:
         """The norm that σ refers to."""
 
         def merit(norm: int) -> float:
-            size = 1.0 if self._gradients is None else self._largest(norm)
-            if self._gradients is None and norm == 2:
+            size = 1.0 if self.gradients is None else self._largest(norm)
+            if self.gradients is None and norm == 2:
                 size = np.sqrt(self._known.size)  # as for costs of ±1
             return (self._curvature.sigma(norm).value or 0.0) / (size or 1.0) ** 2
 
@@ -144,14 +157,22 @@ class Constants:
         dual = "∞" if self.norm == 1 else "2"
         if given := self._given("G", "G", f"in the {dual}-norm; "):
             return given
-        if self._gradients is None:
+        if self.gradients is None:
             return unknown("G", _NO_GRADIENTS.format("G"))
         why = f"the largest {dual}-norm of a gradient"
         return Constant("G", self._largest(self.norm), "exact", why)
 
+    def rftl(self, T: int, *, eta: float | None = None) -> Guarantee:
+        """The bound of RFTL after T rounds, at `eta` or else at the theory's rate for T."""
+        return theorems.rftl(T, D=self.D, lam=self.lam, eta=eta)
+
+    def primal_dual(self, T: int, *, eta: float | None = None) -> Guarantee:
+        """The same for the greedy primal-dual algorithm."""
+        return theorems.primal_dual(T, D=self.D, G=self.G, sigma=self.sigma, eta=eta)
+
     def _largest(self, norm: int) -> float:
-        assert self._gradients is not None
-        return float(np.linalg.norm(self._gradients, np.inf if norm == 1 else 2, axis=1).max())
+        assert self.gradients is not None
+        return float(np.linalg.norm(self.gradients, np.inf if norm == 1 else 2, axis=1).max())
 
     @property
     def _all(self) -> list[Constant]:

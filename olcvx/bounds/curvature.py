@@ -1,15 +1,17 @@
 """λ and σ, from a lower bound on R's Hessian that holds all over K.
 
-R is a sum of convex terms, so leaving out those that cannot be read only lowers the Hessian.
+R is a sum of convex terms, so leaving out any of them only lowers the Hessian.
 """
 
 from functools import cached_property
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse as sp
 
+from olcvx.bounds.composites import least_hessian
 from olcvx.bounds.constant import Constant, Status, at_most, unknown
-from olcvx.bounds.enclosure import DENSE_LIMIT, Enclosure, chord
+from olcvx.bounds.enclosure import DENSE_LIMIT, Enclosure, chord, is_diagonal
 from olcvx.bounds.routes import PathEntropy
 from olcvx.layout import Array
 from olcvx.solvers.terms import Curve
@@ -31,6 +33,10 @@ class Curvature:
             return curve.curvature(curve.distance(point))
 
     @cached_property
+    def _composites(self) -> sp.csr_array:
+        return least_hessian(self.known)
+
+    @cached_property
     def _least(self) -> Array:
         """For each entry, the least curvature on K that R has beyond its quadratic part."""
         known, least = self.known, np.zeros(self.known.size)
@@ -44,7 +50,7 @@ class Curvature:
         for term in known.R.spectral:
             if trace := known.trace_range(term):  # no eigenvalue exceeds the trace
                 least[term.columns] += term.weight / trace[1] ** (1 + (term.kind == "log"))
-        return least
+        return least + self._composites.diagonal() * is_diagonal(self._composites)
 
     @cached_property
     def _diagonal(self) -> Array | None:
@@ -64,6 +70,8 @@ class Curvature:
             return None
         # Infinite curvature belongs to an entry that cannot move, for which any amount will do.
         matrix = known.quadratic.toarray() + np.diag(np.nan_to_num(self._least, posinf=1))
+        if not is_diagonal(self._composites):
+            matrix += self._composites.toarray()
         values, axes = scipy.linalg.eigh(matrix)
         if values[0] <= 1e-12 * values[-1]:
             basis, largest = known.hull.directions(), values[-1]

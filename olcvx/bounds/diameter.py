@@ -17,7 +17,7 @@ from scipy.special import xlogy
 
 from olcvx import span
 from olcvx.bounds.constant import Constant, at_most, unknown
-from olcvx.bounds.enclosure import DENSE_LIMIT, Enclosure, Quadric, chord, separable
+from olcvx.bounds.enclosure import DENSE_LIMIT, Enclosure, Quadric, chord, is_diagonal, separable
 from olcvx.errors import SolveError
 from olcvx.layout import Array
 
@@ -135,7 +135,7 @@ def _bending(known: Enclosure) -> Iterator[tuple[Quadric, str]]:
 
 def _dominating(known: Enclosure, hessian: sp.csr_array) -> float | None:
     """The least multiple of `hessian` that is at least R's quadratic part."""
-    if _is_diagonal(hessian) and known.R.coupling is None:
+    if is_diagonal(hessian) and known.R.coupling is None:
         curved, own = known.diagonal > 0, hessian.diagonal()
         return float(np.max(known.diagonal[curved] / own[curved])) if own[curved].all() else None
     if known.size > DENSE_LIMIT:
@@ -150,20 +150,16 @@ def _highest_concave(known: Enclosure, slope: Array, bowl: sp.csr_array) -> tupl
     """The maximum over K of slope·x − ½ xᵀ·bowl·x, bounded by its tangent at the solver's point."""
     point = np.zeros(known.size)
     if abs(bowl).max() > 1e-12 * known.diagonal.max():
-        if not _is_diagonal(bowl) and known.size > DENSE_LIMIT:
+        if not is_diagonal(bowl) and known.size > DENSE_LIMIT:
             return np.inf, point
         ridge = 1e-10 * abs(bowl).max()  # so that rounding leaves it positive semidefinite
-        if _is_diagonal(bowl):
+        if is_diagonal(bowl):
             metric = bowl.diagonal() + ridge
         else:
             metric = bowl.toarray() + ridge * np.eye(known.size)
         point = known.geometry.step(-slope, weight=0, penalty_weight=0, metric=metric).point
     height, extreme = known.highest(slope - bowl @ point)
     return height + point @ (bowl @ point) / 2, extreme
-
-
-def _is_diagonal(matrix: sp.csr_array) -> bool:
-    return matrix.count_nonzero() == np.count_nonzero(matrix.diagonal())
 
 
 def _by_simplex(known: Enclosure) -> Iterator[Ceiling]:

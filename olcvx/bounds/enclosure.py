@@ -138,6 +138,10 @@ def chord(ends: tuple[Array, Array], heights: tuple[Array, Array]) -> tuple[Arra
     return slope, first - slope * lower
 
 
+def is_diagonal(matrix: sp.csr_array) -> bool:
+    return matrix.count_nonzero() == np.count_nonzero(matrix.diagonal())
+
+
 def _as_quadratic(side: cp.Expression, limit: cp.Expression) -> cp.Expression:
     """An expression that is at most 0 where side ≤ limit, and quadratic if `side` is a norm."""
     if isinstance(side, cp.Pnorm | cp.norm1 | cp.norm_inf) and limit.is_constant():

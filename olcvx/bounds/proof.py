@@ -37,6 +37,8 @@ class Audit:
             the proof has them, its "linear" bound, "delta", the lemma's "stability" term, the
             "limit" that the theorem puts on that term, and the "slack" between the two.
         notes: What else went into the figures, or why a step is missing.
+        used: The constants that appear in the steps.
+        tolerance: How much negative slack the solver's accuracy accounts for.
     """
 
     title: str
@@ -46,8 +48,8 @@ class Audit:
     constants: Constants | None = None
     by_round: dict[str, Array] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    _used: list[Constant] = field(default_factory=list)
-    _rounding: float = 0.0
+    used: list[Constant] = field(default_factory=list)
+    tolerance: float = 0.0
 
     @property
     def regret(self) -> float:
@@ -61,22 +63,7 @@ class Audit:
     @property
     def holds(self) -> bool:
         """Whether no step has negative slack, to the solver's accuracy."""
-        return all(line.slack is None or line.slack >= -self._rounding for line in self.steps)
-
-    def _add(self, name: str, formula: str, value: float | None) -> None:
-        self._append(name, formula, None, None, value)
-
-    def _add_terms(
-        self, name: str, formula: str, stability: float | None, diameter: float | None
-    ) -> None:
-        value = None if stability is None or diameter is None else stability + diameter
-        self._append(name, formula, stability, diameter, value)
-
-    def _append(self, name: str, formula: str, *numbers: float | None) -> None:
-        stability, diameter, value = (None if n is None else float(n) for n in numbers)
-        above = [line.value for line in self.steps if line.value is not None]
-        slack = value - above[-1] if above and value is not None else None
-        self.steps.append(Line(name, formula, stability, diameter, value, slack))
+        return all(line.slack is None or line.slack >= -self.tolerance for line in self.steps)
 
     def _tables(self) -> list[Table]:
         rows = [
@@ -84,12 +71,12 @@ class Audit:
                 f"{'≤ ' if position else ''}{line.name}",
                 line.formula,
                 *line[2:5],
-                0.0 if line.slack and abs(line.slack) < 1e-2 * self._rounding else line.slack,
+                0.0 if line.slack and abs(line.slack) < 1e-2 * self.tolerance else line.slack,
             )
             for position, line in enumerate(self.steps)
         ]
         proof = Table(["step", "formula", "stability", "diameter", "total", "slack"], rows)
-        return [proof, table_of(self._used)] if self._used else [proof]
+        return [proof, table_of(self.used)] if self.used else [proof]
 
     def _remarks(self) -> list[str]:
         warning = "A step has negative slack, so a constant or a loss breaks the assumptions."

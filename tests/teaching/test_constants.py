@@ -76,6 +76,44 @@ def test_the_textbook_constants_give_the_textbook_bounds():
     assert (found.lam.value, found.sigma.value, found.G.value, found.norm) == (25, 1, 5, 2)
 
 
+def test_the_rate_for_a_horizon_needs_only_a_limit_on_the_gradients():
+    found = bounds.constants(ol.simplex(5), ol.entropy, G=2, norm=1)
+    assert (found.lam.value, found.lam.status) == (pytest.approx(4), "upper bound")
+    assert found.rftl(100) == pytest.approx((np.sqrt(3200 * np.log(5)), np.sqrt(np.log(5) / 800)))
+    found = bounds.constants(ol.ball(3), cp.sum_squares, G=1)
+    assert found.primal_dual(10_000) == pytest.approx((100, 0.02))
+    assert found.primal_dual(10_000, eta=0.005).bound == pytest.approx(212.5)
+
+
+@pytest.mark.parametrize(
+    ("R", "sigma"),
+    [
+        (lambda x: [3, 1] @ cp.exp(x), np.exp(-1)),
+        (lambda x: cp.sum(cp.exp(2 * x[::-1])) + ol.euclidean(x), 4 * np.exp(-2) + 1),
+        (lambda x: cp.sum(cp.logistic(x)), np.exp(2) / (1 + np.exp(2)) ** 2),
+        (lambda x: cp.sum(cp.huber(x, 2)), 2),
+        (lambda x: cp.pnorm(x, 1.5) ** 2 / 2, 0.5),
+        (lambda x: ol.entropy(np.array([[1, 1], [1, -1]]) @ x + 4), 2 / 8),
+        (lambda x: ol.log_barrier(np.array([[1, 1], [1, -1]]) @ x + 4), 2 / 8**2),
+        (lambda x: ol.entropy(x + 2) + cp.exp(cp.sum(x)), 1 / 4),
+    ],
+)
+def test_the_curvature_of_other_atoms_and_of_affine_arguments(R, sigma):
+    K, rng = ol.box([-1, -1], 2), np.random.default_rng(0)
+    geometry, gradients = ol.Geometry(K, R), rng.normal(size=(2, 2))
+    found = bounds.constants(K, R, gradients, norm=2)
+    assert (found.sigma.value, found.sigma.status) == (pytest.approx(sigma), "lower bound")
+    for x in [[-0.99, -0.99], [1.99, -0.99], [1.99, 1.99], *rng.uniform(-1, 2, (10, 2))]:
+        A = bounds.hessian(geometry, x)
+        assert np.linalg.eigvalsh(A)[0] >= sigma * (1 - 1e-6)
+        assert max(bounds.dual_norm(g, A) ** 2 for g in gradients) <= float(found.lam) * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("R", [lambda x: cp.sum(cp.huber(x, 1)), lambda x: cp.pnorm(x, 3) ** 2])
+def test_an_atom_that_is_flat_somewhere_on_K_proves_no_curvature(R):
+    assert bounds.constants(ol.box([-1, -1], 2), R).sigma.status == "unknown"
+
+
 def test_a_singular_hessian_is_taken_along_K():
     K = ol.simplex(2)
     found = bounds.constants(K, cp.square(K.x[0]), [[3, 1]])
