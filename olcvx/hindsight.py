@@ -121,11 +121,12 @@ class _Search:
 
     def _newton(self, x: Array) -> Leader | None:
         """Damped Newton steps over K."""
-        value = self._value(x)
-        noise = 1e-15 * abs(value)
+        first = value = self._value(x)
         geometry, units = self._in_even_units(self.smooth.diagonal(x))
         for _ in range(80):
             gradient = self.smooth.gradient(x)
+            # The value may be a small difference of large terms, whose rounding the slope shows.
+            noise = 1e-15 * (abs(first) + float(np.abs(gradient) @ np.abs(x)))
             hessian = self.smooth.hessian(x) * np.outer(units, units)
             least, most = _least_positive(hessian.diagonal()), hessian.diagonal().max()
             damping, z = max(1e-8 * least, 1e-14 * most), x / units

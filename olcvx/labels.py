@@ -1,11 +1,12 @@
 """The labels on pandas data, so that entries given in another order are put in their places."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from olcvx.errors import InputError
 from olcvx.layout import Indices, Layout
@@ -16,6 +17,23 @@ Axis = tuple[Any, ...]
 def is_pandas(value: Any) -> bool:
     pandas = sys.modules.get("pandas")  # nothing is a pandas object until pandas is imported
     return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
+
+
+def rows_of(table: Any) -> Iterator[Any]:
+    """The entries of an iterable, where those of a matrix or a DataFrame are its rows."""
+    if is_pandas(table) and table.ndim == 2:
+        return (row for _, row in table.iterrows())
+    if sp.issparse(table):
+        return iter(table.tocsr())
+    if isinstance(table, np.matrix | np.memmap):
+        return iter(np.asarray(table))
+    try:
+        return iter(table)
+    except TypeError:
+        raise InputError(
+            "losses must be an iterable with one loss for each round, or a function "
+            f"(t, action) -> loss; got {type(table).__name__}."
+        ) from None
 
 
 class Labels(NamedTuple):
@@ -57,6 +75,11 @@ class Labels(NamedTuple):
         names = {_plain(name): name for name in K.layout.names or ()}
         pairs = zip(data["keys"], data["axes"], strict=True)
         return cls({names.get(key, key): tuple(map(tuple, axes)) for key, axes in pairs})
+
+
+def row_name(loss: Any) -> Any:
+    """The index entry of the DataFrame row that a loss is, or was made from; else None."""
+    return loss.name if is_pandas(loss) and loss.ndim == 1 else getattr(loss, "row_name", None)
 
 
 def by_key(layout: Layout, value: Any) -> Any:

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from olcvx import calculus, trees
 from olcvx.errors import DeclarationError, InputError
-from olcvx.labels import Labels
+from olcvx.labels import Labels, row_name
 from olcvx.layout import Action, Array, Indices, Layout, as_array, require_finite
 from olcvx.regularizers import convex_term
 from olcvx.sets import ActionSet
@@ -78,11 +78,12 @@ class VectorLoss(Loss):
 
     row: Array | SparseVector
     labels: Labels | None = None
+    row_name: Any = None
 
     def __init__(self, given: Action, name: str) -> None:
         self._what = f"The {name} of {type(self).__name__}"
         if type(given) is not np.ndarray:
-            self.labels = Labels.of(given)
+            self.labels, self.row_name = Labels.of(given), row_name(given)
         if isinstance(given, dict):
             self._given: Any = {key: _data(part, self._what) for key, part in given.items()}
         elif sp.issparse(given):
@@ -265,6 +266,8 @@ def as_loss(K: ActionSet, loss: Any, what: str = "The loss") -> Loss:
         return Linear(K.layout.flatten(loss, what))
     if isinstance(loss, Loss):
         return loss._fitted(K.layout)
+    if type(loss) is cp.Parameter and loss.size > 1:
+        return Linear(K.layout.flatten(trees.value_of(loss), what))
     if isinstance(loss, cp.Expression):
         return _from_expression(K, loss, what)
     if sp.issparse(loss):

@@ -50,7 +50,7 @@ def play(
     if not isinstance(learner, Learner):
         raise DeclarationError(f"play takes a learner, such as ol.RFTL(K, R); got {learner!r}.")
     rounds = None if rounds is None else whole_number(rounds, "rounds")
-    stream = Stream(losses, rounds, learner)
+    stream = Stream(losses, rounds, learner, keep=keep)
     record = Record(learner, keep=keep)
     record.index = stream.index
     try:

@@ -12,12 +12,12 @@ from olcvx import run_views
 from olcvx.errors import InputError, OlcvxError, UnboundedError
 from olcvx.geometry import Geometry
 from olcvx.hindsight import Hindsight
-from olcvx.labels import Labels, by_key, is_pandas
+from olcvx.labels import Labels, by_key, is_pandas, rows_of
 from olcvx.layout import Action, Array, Indices
 from olcvx.learners.base import Price
 from olcvx.moment import Moment
 from olcvx.record import Record
-from olcvx.streams import rows_of, rows_of_dict
+from olcvx.streams import rows_of_dict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -216,7 +216,10 @@ class Run:
     def _price(self) -> Price | None:
         if self._end._stability is None:
             return None
-        return self._end._price(self._record.start, self._best)
+        try:
+            return self._end._price(self._record.start, self._best)
+        except UnboundedError:
+            return None
 
     @property
     def bound_curve(self) -> Array | None:

@@ -32,8 +32,12 @@ def frame(run: "Run") -> "pd.DataFrame":
 
     record, rounds = run._record, run.curve_rounds
     index = pd.Index(rounds, name="round")
-    if record.index is not None:
-        given = record.index if isinstance(record.index, pd.Index) else pd.Index(record.index)
+    given = record.index
+    if isinstance(given, list):
+        # One name for every round is that of a column, such as "cost".
+        is_index = len(given) >= run.rounds and (len(given) == 1 or len(set(given)) > 1)
+        given = pd.Index(given) if is_index else None
+    if given is not None:
         index = given[: run.rounds] if record.keep else given[rounds - 1]
     curves: dict[str, Any] = {"loss": record.paid} if record.keep else {}
     try:

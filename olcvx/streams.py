@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from olcvx.errors import DeclarationError, InputError
-from olcvx.labels import Labels, is_pandas
+from olcvx.labels import Labels, is_pandas, row_name, rows_of
 from olcvx.layout import Action, Layout
 from olcvx.learners.base import Learner
 from olcvx.losses import Loss
@@ -27,13 +27,13 @@ class Stream:
 
     Attributes:
         rounds: How many rounds there will be, if that is known.
-        index: The rounds' pandas index, if they have one.
+        index: The rounds' pandas index, or a list of the names of the rows seen so far, if any.
     """
 
-    def __init__(self, losses: Any, rounds: int | None, learner: Learner) -> None:
+    def __init__(self, losses: Any, rounds: int | None, learner: Learner, *, keep: bool) -> None:
         layout = learner.K.layout
         self.rounds = rounds
-        self.index = losses.index if is_pandas(losses) else None
+        self.index: Any = losses.index if is_pandas(losses) else None
         self._adversary: Adversary | None = None
         if isinstance(losses, Loss | cp.Expression | Real):
             raise InputError(_ONE_LOSS)
@@ -50,12 +50,18 @@ class Stream:
                 f"losses has shape {layout.shapes[0]}, which is that of x, so it is a single loss. "
                 "Give one row for each round, or [loss] * rounds."
             )
-        if isinstance(losses, list | tuple) and losses and all(map(_is_named_row, losses)):
-            self.index = [row.name for row in losses]
         if sp.issparse(losses) or isinstance(losses, Sized):
             length = losses.shape[0] if sp.issparse(losses) else len(losses)
             self.rounds = length if rounds is None else min(length, rounds)
         self._losses = islice(_table_rows(losses, learner) if is_table else rows_of(losses), rounds)
+        if self.index is None and (keep or isinstance(losses, Sized)):
+            self.index = []
+            self._losses = map(self._noted, self._losses)
+
+    def _noted(self, loss: Any) -> Any:
+        if type(loss) is not np.ndarray and (name := row_name(loss)) is not None:
+            self.index.append(name)
+        return loss
 
     def against(self, predict: Callable[[], Action]) -> Iterator[Any]:
         """Each round's loss. `predict` gives the action that an adversary is shown."""
@@ -63,23 +69,6 @@ class Stream:
             return self._losses
         # In a generator, the StopIteration of an adversary that runs dry would be a RuntimeError.
         return map(lambda t: adversary(t, predict()), range(1, (self.rounds or 0) + 1))  # noqa: C417
-
-
-def rows_of(table: Any) -> Iterator[Any]:
-    """The entries of an iterable, where those of a matrix or a DataFrame are its rows."""
-    if is_pandas(table) and table.ndim == 2:
-        return (row for _, row in table.iterrows())
-    if sp.issparse(table):
-        return iter(table.tocsr())
-    if isinstance(table, np.matrix | np.memmap):
-        return iter(np.asarray(table))
-    try:
-        return iter(table)
-    except TypeError:
-        raise InputError(
-            "losses must be an iterable with one loss for each round, or a function "
-            f"(t, action) -> loss; got {type(table).__name__}."
-        ) from None
 
 
 def _table_rows(table: Any, learner: Learner) -> Iterator[Any]:
@@ -164,7 +153,3 @@ def _is_shaped_like_x(losses: Any, layout: Layout) -> bool:
         return is_flat and all(isinstance(entry, Real) for entry in losses)
     is_numeric = getattr(getattr(losses, "dtype", None), "kind", "O") in "biuf"
     return is_numeric and losses.shape == layout.shapes[0]  # type: ignore[attr-defined]
-
-
-def _is_named_row(loss: Any) -> bool:
-    return is_pandas(loss) and loss.ndim == 1 and loss.name is not None

@@ -68,6 +68,11 @@ class AdaGrad(Proximal):
     def _declared(self) -> dict[str, Any]:
         return super()._declared() | {"eta": self._eta, "lazy": self.lazy or None}
 
+    def _moved(self) -> None:
+        super()._moved()
+        if not (self.rounds or self._eta):
+            self._rates = self._rates_for_K()
+
     def observe(self, loss: Loss, action: Array) -> None:
         """Stiffen each entry by its gradient, and step."""
         gradient = gradient_of(without_penalty(loss), action)

@@ -77,10 +77,12 @@ class Learner(storage.Stateful, ABC):
 
     def read_loss(self, loss: Any) -> Loss:
         """Check what was given to `update`, and turn it into a `Loss`."""
-        if type(loss) is np.ndarray:
-            return as_loss(self.K, loss)
+        return as_loss(self.K, loss) if type(loss) is np.ndarray else self._aligned(loss)
+
+    def _aligned(self, loss: Any, what: str = "The loss") -> Loss:
+        """A loss with its entries in the order of the first labels that this learner saw."""
         loss = by_key(self.K.layout, loss)
-        read = as_loss(self.K, loss)
+        read = as_loss(self.K, loss, what)
         labels = getattr(loss, "labels", None) if isinstance(loss, VectorLoss) else Labels.of(loss)
         if labels is None:
             return read

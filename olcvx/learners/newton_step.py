@@ -80,6 +80,11 @@ class OnlineNewtonStep(Proximal):
             "shrink": shrink,
         }
 
+    def _moved(self) -> None:
+        super()._moved()
+        if not self.rounds:
+            self._radius = extent.radius(self.geometry)
+
     def observe(self, loss: Loss, action: Array) -> None:
         """Add a quadratic that touches the loss at the action played, and step."""
         gradient = gradient_of(loss, action)

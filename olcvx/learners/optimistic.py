@@ -7,11 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from olcvx.errors import DeclarationError
-from olcvx.layout import Action, Array, as_array
+from olcvx.labels import rows_of
+from olcvx.layout import Action, Array
 from olcvx.learners.keepsake import Keepsake
 from olcvx.learners.rates import Eta, Unbounded
 from olcvx.learners.rftl import RFTL
-from olcvx.losses import Loss, as_loss, gradient_of
+from olcvx.losses import Loss, gradient_of
 from olcvx.sets import ActionSet
 
 
@@ -50,7 +51,7 @@ class OptimisticRFTL(RFTL):
         forgetting: float = 1.0,
     ) -> None:
         super().__init__(K, R, eta, solver=solver, scale=scale, forgetting=forgetting)
-        self._hints = hints if hints is None or callable(hints) else _read_all(K, hints)
+        self._hints = hints if hints is None or callable(hints) else self._read_all(hints)
         self._hint: Array | None = None
         self._last_gradient = np.zeros(K.layout.size)
 
@@ -72,6 +73,17 @@ class OptimisticRFTL(RFTL):
         super().learn(gradient)
         self._hint, self._last_gradient = None, gradient
 
+    def _read_all(self, hints: Any) -> list[Loss | None]:
+        if isinstance(hints, dict | str) or not (isinstance(hints, Sized) or sp.issparse(hints)):
+            raise DeclarationError(
+                "hints must be a sequence with one hint a round, or a function of the round; "
+                f"got {type(hints).__name__}."
+            )
+        return [
+            None if hint is None else self._aligned(hint, f"The hint for round {t}")
+            for t, hint in enumerate(rows_of(hints), 1)
+        ]
+
     def _default_hint(self) -> Array:
         hints = self._hints
         if hints is None:
@@ -83,7 +95,7 @@ class OptimisticRFTL(RFTL):
     def _linearized(self, hint: Any) -> Array:
         if hint is None:
             return np.zeros(self.K.layout.size)
-        return gradient_of(as_loss(self.K, hint, "The hint"), self._step.point)
+        return gradient_of(self._aligned(hint, "The hint"), self._step.point)
 
     def _usable_hint(self) -> Array | float:
         """The hint, unless there is as yet no rate to keep a step towards it finite."""
@@ -107,18 +119,3 @@ class OptimisticRFTL(RFTL):
         if callable(self._hints):
             twin._hints = Keepsake(self._hints, "hints")
         return twin
-
-
-def _read_all(K: ActionSet, hints: Any) -> list[Loss | None]:
-    if hasattr(hints, "iloc"):
-        hints = as_array(hints, "hints")  # iterating over a table gives its labels
-    if isinstance(hints, dict | str) or not (isinstance(hints, Sized) or sp.issparse(hints)):
-        raise DeclarationError(
-            "hints must be a sequence with one hint a round, or a function of the round; "
-            f"got {type(hints).__name__}."
-        )
-    rows = hints.tocsr() if sp.issparse(hints) else hints
-    return [
-        None if hint is None else as_loss(K, hint, f"The hint for round {t}")
-        for t, hint in enumerate(rows, 1)
-    ]

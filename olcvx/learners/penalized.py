@@ -1,11 +1,12 @@
 """RFTL with a fixed convex term in every loss, which is kept exact."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from olcvx import trees
-from olcvx.errors import DeclarationError
+from olcvx import extent, trees
+from olcvx.errors import DeclarationError, InputError
 from olcvx.geometry import Geometry
 from olcvx.layout import Array
 from olcvx.learners.base import Price
@@ -14,6 +15,9 @@ from olcvx.learners.rftl import RFTL
 from olcvx.losses import ExpressionLoss, Loss, WithPenalty, gradient_of, in_action
 from olcvx.sets import ActionSet
 from olcvx.solvers.base import Step
+
+# How far from 0 a conic solver leaves an entry that belongs there.
+_ROUNDING = 1e-8
 
 
 class Penalty:
@@ -36,6 +40,25 @@ class Penalty:
 
     def added_to(self, loss: Loss) -> Loss:
         return loss if isinstance(loss, WithPenalty) else WithPenalty(loss, self.loss)
+
+    def sparsified(self, step: Step) -> Step:
+        """The step with 0 for each entry that a solver left within its rounding of a kink at 0."""
+        size = np.abs(step.point)
+        if not ((size > 0) & (size <= _ROUNDING)).any():
+            return step
+        return step._replace(point=np.where(size <= self._grain, 0.0, step.point))
+
+    @cached_property
+    def _grain(self) -> Array:
+        """For each entry, the size below which it counts as 0."""
+        grain = _ROUNDING * min(extent.radius(self._geometry), 1.0)
+        near = np.full(self._geometry.K.layout.size, grain)
+        try:
+            jump, wider = (self.loss.gradient(h) - self.loss.gradient(-h) for h in (near, 9 * near))
+        except InputError:  # 0 is not inside the penalty's domain
+            return 0 * near
+        # Across a kink the slope jumps, and where it is smooth it grows with the distance.
+        return grain * (jump > wider / 2)
 
     def rise(self, start: Array, end: Array) -> float:
         loss = self.loss
@@ -102,7 +125,8 @@ class PenalizedRFTL(RFTL):
     def _solve(self, cost: Array, weight: float, *, break_ties: bool = True) -> Step:
         if not self._count:
             return self.geometry.centre._replace(gap=self.geometry.centre.gap * weight)
-        return self.geometry.step(cost, weight=weight, penalty_weight=self._count)
+        step = self.geometry.step(cost, weight=weight, penalty_weight=self._count)
+        return self._penalty.sparsified(step)
 
     def _settle(self, delta: float, ahead: Step, weight: float) -> None:
         delta += self._count * self._penalty.rise(ahead.point, self._step.point)

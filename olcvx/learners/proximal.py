@@ -79,7 +79,8 @@ class Proximal(Learner):
         if self._leader is None:
             objective = self._objective()
             if objective["metric"].any() or objective["penalty_weight"]:
-                self._leader = self.geometry.step(**objective)
+                step = self.geometry.step(**objective)
+                self._leader = step if self._penalty is None else self._penalty.sparsified(step)
             else:
                 self._leader = self.geometry.centre._replace(gap=0.0)
         return self._leader

@@ -162,6 +162,8 @@ class RFTL(Learner):
 
     def _moved(self) -> None:
         super()._moved()
+        if not (self.rounds or isinstance(self._rate, Given)):
+            self._rate = choose_rate(self.geometry, None, self._scale)  # as if made just now
         self._leader = None
         whole, self._level = self._total + self._level, 0 * self._level
         self._total = self._centred(whole)

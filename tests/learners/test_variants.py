@@ -13,6 +13,7 @@ from scipy.special import softmax
 import olcvx as ol
 from olcvx.learners.curvature import curvature
 from tests.learners.reference import (
+    SOLVERS,
     assert_bound_holds,
     before_each_round,
     minimize,
@@ -293,3 +294,48 @@ def test_a_run_pickles_without_its_lambdas_and_says_so():
 def test_options_that_cannot_work_are_refused_at_once(make, message):
     with pytest.raises(ol.OlcvxError, match=message):
         make()
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("penalty", [cp.norm1, lambda x: cp.norm(x[:2]) + cp.norm(x[2:])])
+def test_zeros_are_exact_whichever_solver_takes_the_step(penalty, solver):
+    x = cp.Variable(4)
+    K = ol.ActionSet(x, [cp.norm(x) <= 1, cp.norm(x - 0.1) <= 0.9])
+    costs = np.random.default_rng(0).normal([-1, -1, 0, 0], 0.05, size=(10, 4))
+    options = {"penalty": 0.3 * penalty(x), "solver": solver}
+    for learner in (ol.PenalizedRFTL(K, ol.euclidean, **options), ol.AdaGrad(K, **options)):
+        run = ol.play(learner, costs)
+        assert_array_equal(learner.predict() == 0, [False, False, True, True])
+        assert_bound_holds(run)
+
+
+@pytest.mark.parametrize(
+    ("width", "penalty"), [(1.0, cp.sum_squares), (1e-9, lambda x: 1e-12 * cp.norm1(x))]
+)
+def test_a_small_entry_is_not_taken_for_a_zero(width, penalty):
+    learner = ol.PenalizedRFTL(ol.box(-width, width), ol.euclidean, 1.0, penalty=penalty)
+    learner.update(-3e-9)
+    assert learner.predict() == pytest.approx(1e-9, rel=1e-6, abs=0)
+
+
+def test_hints_are_matched_to_losses_by_their_labels():
+    costs = pd.DataFrame({"tram": [1.0, 0, 5], "bus": [0.0, 3, 0]})
+    learner = ol.OptimisticRFTL(ol.simplex(2), ol.entropy, hints=costs[["bus", "tram"]])
+    assert_allclose(ol.play(learner, costs).losses, 0, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda K: ol.RFTL(K, ol.euclidean), ol.AdaGrad, ol.OnlineNewtonStep]
+)
+def test_a_default_rate_fits_the_parameters_of_the_first_round(make):
+    x, budget = cp.Variable(4), cp.Parameter(value=1.0)
+    K = ol.ActionSet(x, [cp.abs(x) <= budget])
+    early = make(K)
+    budget.value = 1000.0
+    assert_allclose(ol.play(early, COSTS).actions, ol.play(make(K), COSTS).actions, atol=1e-6)
+
+
+def test_a_parameter_shaped_like_x_is_a_linear_loss():
+    today = cp.Parameter(4, value=COSTS[0])
+    run = ol.play(ol.FTL(BOX), [today])
+    assert run.best_loss == pytest.approx(-np.abs(COSTS[0]).sum())

@@ -216,3 +216,18 @@ def test_a_run_shows_its_figures_and_keeps_labels_as_text():
 def test_a_run_with_no_best_action_still_shows_itself():
     run = ol.play(ol.RFTL(ol.ActionSet(cp.Variable(3)), ol.euclidean), COSTS)
     assert "No action is best" in repr(run) and run.to_frame()["regret"].isna().all()
+
+
+@pytest.mark.parametrize("make", [lambda row: row, ol.LogWealth, lambda row: ol.Squared(row, 1)])
+@pytest.mark.parametrize("collect", [list, iter])
+def test_losses_made_from_a_frames_rows_keep_its_index(make, collect):
+    days = pd.date_range("2024-03-01", periods=3)
+    table = pd.DataFrame({"tram": [1.0, 2, 1], "bus": [2.0, 1, 1]}, index=days)
+    losses = collect(make(row) for _, row in table.iterrows())
+    frame = ol.play(ol.RFTL(ol.simplex(2), ol.entropy), losses).to_frame()
+    assert list(frame.index) == list(days) and list(frame.columns[:2]) == ["tram", "bus"]
+
+
+def test_a_run_with_no_best_action_has_no_bound():
+    run = ol.play(ol.RFTL(ol.ActionSet(cp.Variable()), ol.euclidean), [1, 1])
+    assert run.bound is None and run.bound_curve is None
