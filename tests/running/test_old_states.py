@@ -1,0 +1,38 @@
+"""State files written by earlier releases still load, and go on as they did then.
+
+The files in states_v1 must never be rewritten. For a new case in the catalogue, add its file with
+`python -m tests.running.test_old_states`. Each file's notes hold what the learner did next.
+"""
+
+import copy
+import json
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.running.catalogue import CASES, END, STOP, advance, halfway
+
+FOLDER = Path(__file__).parent / "states_v1"
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_version_1_file_goes_on_as_it_did(name):
+    path, case = FOLDER / f"{name}.json", CASES[name]
+    assert json.loads(path.read_bytes())["version"] == 1
+    learner = case.declare()
+    expected = learner.load(path)
+    assert learner.rounds == STOP
+    # Another release may solve the steps by another method.
+    assert_allclose(advance(case, learner, END), expected, rtol=0, atol=1e-6)
+
+
+def add_missing_files():
+    for name, case in CASES.items():
+        if not (path := FOLDER / f"{name}.json").exists():
+            learner = halfway(case)
+            learner.save(path, notes=advance(case, copy.deepcopy(learner), END))
+
+
+if __name__ == "__main__":
+    add_missing_files()
