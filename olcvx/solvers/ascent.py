@@ -16,7 +16,7 @@ from olcvx.solvers.rows import Rows, Solve
 
 # Residuals are relative to the size of their row's terms.
 TOLERANCE = 5e-12
-_AT_WORST = 1e-10
+AT_WORST = 1e-10
 
 
 class Iterate(NamedTuple):
@@ -44,17 +44,26 @@ class Ascent:
         self._per_b = 1 / np.abs(rows.b) if is_sum and (lower >= 0).all() else None
         self.solve: Solve | None = None
         """The last Newton system, for a guess at how the multipliers follow a new cost."""
+        self.is_solve_current = False
+        """Whether that system is, to a few digits, the one at the optimum just found."""
 
     def at(self, response: Response, s: Array, multipliers: Array) -> Iterate:
         rows = self.rows
         z, rate = response.at(s)
-        residual = rows.A.dot(z) - rows.b
+        residual = rows.A.dot(z) - self.level(multipliers)
         miss = residual / self.sizes(z) if self._per_b is None else residual * self._per_b
         work = rows.equal
         if rows.has_inequalities:
             work = np.maximum(multipliers + self._held, residual) > 0
             miss *= work
         return Iterate(s, multipliers, z, rate, residual, work, sqrt(miss.dot(miss)))
+
+    def level(self, multipliers: Array) -> Array:
+        """The right-hand sides of the rows."""
+        return self.rows.b
+
+    def factor(self, point: Iterate, work: Mask, shift: float, damping: Any) -> Solve | None:
+        return self.rows.factor(point.rate, work, shift, damping)
 
     def sizes(self, z: Array) -> Array:
         return self.rows.absolute.dot(np.abs(z)) + self._b_size
@@ -64,10 +73,11 @@ class Ascent:
     ) -> Iterate | None:
         """The optimum, if `limit` steps reach it."""
         tiny = 1e-300 if response.entropy is None else 1e-14 * self.least_size
-        previous, factored = inf, None
+        previous, factored, stride, self.is_solve_current = inf, None, inf, False
         for taken in range(limit):
             error = point.error
             if error <= tolerance:
+                self.is_solve_current = stride < 1e-4 and factored == point.work.tobytes()
                 return point
             right = point.residual
             if error > 1e-2 and response.entropy is not None and self._per_b is not None:
@@ -79,8 +89,11 @@ class Ascent:
             reused = self.solve if is_reusable and factored == point.work.tobytes() else None
             direction = self._direction(point, right, 1e-13, tiny, reused)
             trial = None
-            if direction is not None and (error < 1e-3 or _is_moderate(direction, point.s)):
-                trial = self._moved(response, point, direction)
+            if direction is not None:
+                stride = direction.dot(direction) + (0 if reused is None else stride)
+                # A singular system gives an enormous step, and going there would round s away.
+                if stride < 1e4 or error < 1e-3 or stride <= 1e4 * point.s.dot(point.s):
+                    trial = self._moved(response, point, direction)
             if trial is None or not trial.error < 0.6 * error:
                 if trial is not None and trial.error < error:
                     point = trial
@@ -97,7 +110,7 @@ class Ascent:
         """The Newton step, in which a multiplier that would turn negative goes to zero."""
         rows, work, released = self.rows, point.work, None
         for _ in range(20):
-            self.solve = solve = solve or rows.factor(point.rate, work, shift, damping)
+            self.solve = solve = solve or self.factor(point, work, shift, damping)
             if solve is None:
                 return None
             if released is None:
@@ -118,7 +131,7 @@ class Ascent:
         """A step that surely climbs, and stops where the first multiplier reaches zero."""
         work, multipliers = point.work, point.multipliers
         for _ in range(50):
-            self.solve = solve = self.rows.factor(point.rate, work, shift, damping)
+            self.solve = solve = self.factor(point, work, shift, damping)
             if solve is None:
                 return None
             move = solve(point.residual)
@@ -144,15 +157,15 @@ class Ascent:
             trial, length = (None, 0.0)
             if move is not None:
                 trial, length = self._search(response, point, move, record)
-            if record <= _AT_WORST and (trial is None or trial.error > 0.5 * point.error):
-                return point if point.error <= _AT_WORST else None
+            if record <= AT_WORST and (trial is None or trial.error > 0.5 * point.error):
+                return point if point.error <= AT_WORST else None
             if move is None or trial is None:
                 shift *= 100
                 continue
             moved = length * np.abs(move).max()
             reach = max(4 * moved, reach * (0.25 if length < 0.5 else 2))
             point, record = trial, min(record, trial.error)
-        return point if point.error <= max(tolerance, _AT_WORST) else None
+        return point if point.error <= max(tolerance, AT_WORST) else None
 
     def _search(
         self, response: Response, point: Iterate, move: Array, record: float
@@ -183,8 +196,3 @@ class Ascent:
             share = 0.5 if repeated and low > 0 else min(max(share, 0.1), 0.9)
             length = low + share * (high - low)
         return best, low
-
-
-def _is_moderate(move: Array, s: Array) -> bool:
-    """A singular system gives an enormous step, and going there would round s away."""
-    return bool(move.dot(move) <= 1e4 * (1 + s.dot(s)))

@@ -7,10 +7,12 @@ from olcvx.solvers.ball import Ball
 from olcvx.solvers.base import Unsuitable
 from olcvx.solvers.budget import Budget, read_limit
 from olcvx.solvers.dense_qp import DenseQP
+from olcvx.solvers.ellipsoid import ellipsoid
 from olcvx.solvers.engine import Engine, InTurn, on_free_columns
 from olcvx.solvers.lifting import Anchored, Lifted
 from olcvx.solvers.model import Model
 from olcvx.solvers.polyhedron import Polyhedron
+from olcvx.solvers.response import smooth_term_count
 from olcvx.solvers.separable import Box, dual_newton, require_separable
 from olcvx.solvers.simplex import Simplex
 from olcvx.solvers.sparse_qp import SparseQP
@@ -52,15 +54,22 @@ def _with_limit(model: Model) -> Engine:
     if rest.curved.b.size:
         raise Unsuitable
     polyhedron = rest.polyhedron
+    if limit.terms.kinks and terms.is_quadratic and polyhedron.b.size and model.declared <= 75:
+        raise Unsuitable  # so small a problem is quicker as one QP, with a row for each kink
     if limit.terms.curves:
         polyhedron = polyhedron.within(*limit.terms.domain).simplified()
 
     def priced() -> Engine:
-        tight = _in_turn(polyhedron, terms.plus(limit.terms, 1.0))
+        both = terms.plus(limit.terms, 1.0)
+        # Searching for a multiplier around a search in each entry is slower than the conic method.
+        if both.curves and (both.coupling is not None or smooth_term_count(both).max() > 1):
+            raise Unsuitable
+        tight = _in_turn(polyhedron, both)
         # A slack limit adds nothing to the terms, which may then need another engine.
         return Budget(InTurn([lambda: tight, partial(_in_turn, polyhedron, terms)]), limit)
 
-    return InTurn([partial(Ball, polyhedron, terms, limit.terms, limit.level), priced])
+    given = polyhedron, terms, limit.terms, limit.level
+    return InTurn([partial(Ball, *given), partial(ellipsoid, *given), priced])
 
 
 def _box(polyhedron: Polyhedron, terms: Terms) -> Engine:

@@ -214,10 +214,14 @@ class Reduced(Engine):
 
 
 def on_free_columns(
-    build: Callable[[Polyhedron, Terms], Engine], polyhedron: Polyhedron, terms: Terms
+    build: Callable[[Polyhedron, Terms], Engine],
+    polyhedron: Polyhedron,
+    terms: Terms,
+    upper: Array | None = None,
 ) -> Engine:
     """Build an engine without the fixed columns, or the upper bounds that a row implies."""
-    is_free, upper = polyhedron.lower < polyhedron.upper, polyhedron.needed_upper
+    is_free = polyhedron.lower < polyhedron.upper
+    upper = polyhedron.needed_upper if upper is None else upper
     if is_free.all() and polyhedron.width == terms.linear.size:
         return build(replace(polyhedron, upper=upper), terms)
     columns, fixed = np.flatnonzero(is_free), np.where(is_free, 0, polyhedron.lower)

@@ -56,12 +56,10 @@ class Polyhedron:
         A = sp.csr_array((self.A.data[kept], self.A.indices[kept], starts), shape)
         return replace(self, A=A, b=self.b[rows], equal=self.equal[rows])
 
-    def with_rows(self, A: sp.csr_array, b: Array) -> Self:
-        """This polyhedron and the inequalities Az ≤ b."""
-        A = sp.vstack([self.A, A], format="csr")
-        return replace(
-            self, A=A, b=np.r_[self.b, b], equal=np.r_[self.equal, np.zeros(b.size, bool)]
-        )
+    def with_rows(self, A: sp.csr_array, b: Array, *, equal: bool = False) -> Self:
+        """This polyhedron and the rows Az ≤ b, or Az = b."""
+        A, marks = sp.vstack([self.A, A], format="csr"), np.full(b.size, equal)
+        return replace(self, A=A, b=np.append(self.b, b), equal=np.append(self.equal, marks))
 
     def within(self, lower: Array, upper: Array) -> Self:
         """This polyhedron with further bounds on its first columns."""

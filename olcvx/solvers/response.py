@@ -39,14 +39,15 @@ class Response:
     def __init__(self, terms: Terms, lower: Array, upper: Array) -> None:
         self.terms, self.lower, self.upper = terms, lower, upper
         self.linear = terms.linear
-        self.entropy = None if terms.kinks else entropy_weights(terms)
-        self._floor = lower if lower.max() > (-np.inf if self.entropy is None else 0) else None
+        weights = entropy_weights(terms)
+        self.entropy = None if terms.kinks else weights
+        self._floor = lower if lower.max() > (-np.inf if weights is None else 0) else None
         self._cap = upper if upper.min() < np.inf else None
         # A bound method here would be a cycle, and keep a step's arrays until the next collection.
         self._smooth: Callable[[Response, Array], tuple[Array, Array]]
-        if self.entropy is not None:
-            self.linear = terms.linear + self.entropy  # leaves z = exp(s / w)
-            self._rate = None if (self.entropy == 1).all() else 1 / self.entropy
+        if weights is not None:
+            self.linear = terms.linear + weights  # leaves z = exp(s / w)
+            self._rate = None if (weights == 1).all() else 1 / weights
             self._smooth = Response._exponential
         elif not terms.curves:
             self._rate = 1 / terms.diagonal

@@ -58,10 +58,10 @@ class _Dense:
         if (key := work.tobytes()) != self._key:
             self._key, self._rows = key, work.nonzero()[0]
             self._block = self._A[self._rows]
-        return _cholesky((self._block * rate).dot(self._block.T), self._rows, shift, damping)
+        return cholesky((self._block * rate).dot(self._block.T), self._rows, shift, damping)
 
 
-def _cholesky(gram: Array, rows: np.ndarray, shift: float, damping: Any) -> Solve | None:
+def cholesky(gram: Array, rows: np.ndarray, shift: float, damping: Any) -> Solve | None:
     if not rows.size:
         return np.zeros_like
     diagonal = gram.ravel()[:: rows.size + 1]
@@ -109,7 +109,7 @@ class _Sparse:
             gram.ravel()[self._places] = values
             rows = work.nonzero()[0]
             gram = gram if rows.size == count else np.ascontiguousarray(gram[rows][:, rows])
-            return _cholesky(gram, rows, shift, damping)
+            return cholesky(gram, rows, shift, damping)
         values *= work[self._row] & work[self._column]
         values[self._diagonal] = values[self._diagonal] * (1 + shift) + damping + ~work
         try:

@@ -1,5 +1,6 @@
 """Separable terms over a polyhedron: Newton's method on the multipliers, from the last step."""
 
+from dataclasses import replace
 from math import ceil, isfinite, log
 
 import numpy as np
@@ -30,30 +31,46 @@ def is_separable(terms: Terms) -> bool:
     return terms.coupling is None and bool(smooth_term_count(terms).all())
 
 
-class DualNewton(Engine):
+class _Responding(Engine):
+    """An engine that works through the terms' `Response` on the bounds of its polyhedron."""
+
+    _own: Polyhedron
+    _response: Response | None = None
+
+    def _response_to(self, terms: Terms) -> Response | None:
+        if self._response is None or self._response.terms is not terms:
+            if not is_separable(terms):
+                return None
+            self._response = Response(terms, self._own.lower, self._own.upper)
+        return self._response
+
+
+class DualNewton(_Responding):
     name = "dual Newton"
     why = "K is a polyhedron, and R is a sum over entries"
 
-    def __init__(self, polyhedron: Polyhedron, terms: Terms) -> None:
+    def __init__(self, polyhedron: Polyhedron, terms: Terms, ascent: Ascent | None = None) -> None:
+        """The rows must be independent."""
         require_separable(terms)
-        if not polyhedron.b.size:
-            raise Unsuitable
-        own = polyhedron.keeping(independent_rows(polyhedron))
-        self._rows = Rows(own)
-        self._ascent = Ascent(self._rows, own.lower)
-        self._balance = Balance(self._ascent)
-        self._own = own
-        self._response: Response | None = None
+        self._own = polyhedron
+        self._ascent = ascent or Ascent(Rows(polyhedron), polyhedron.lower)
+        self._rows = self._ascent.rows
+        self._balance = None if ascent else Balance(self._ascent)
         self._last: tuple[Array, Iterate] | None = None
         with np.errstate(all="ignore"):
-            self._inward = inward_multipliers(own, terms)
+            self._inward = inward_multipliers(polyhedron, terms)
         self._push = self._rows.transposed.dot(self._inward)
         self._has_barrier = bool(self._inward.any())
+
+    @property
+    def multipliers(self) -> Array:
+        """Those of the last answer."""
+        return self._inward if self._last is None else self._last[1].multipliers
 
     def has_room(self, terms: Terms) -> bool:
         """Whether a step at no cost soon finds a point of K that is well off R's steep edges."""
         with np.errstate(all="ignore"):
-            response = Response(terms, self._own.lower, self._own.upper)
+            response = Response(replace(terms, kinks=[]), self._own.lower, self._own.upper)
             point = self._climb(response, 0 * self._push, self._inward, 18)
         if point is None:
             return False
@@ -61,21 +78,23 @@ class DualNewton(Engine):
         return bool(np.minimum(point.z - floor, cap - point.z).min() > 1e-8 * np.abs(point.z).max())
 
     def resume(self, before: Engine | None) -> None:
-        if isinstance(before, DualNewton) and before._own.A.shape == self._own.A.shape:
+        if not isinstance(before, DualNewton) or before._own.width != self._own.width:
+            return
+        if np.array_equal(before._own.equal, self._own.equal):
             self._last, self._ascent.solve = before._last, None
 
     def minimize(self, terms: Terms, cost: Array) -> Found | None:
-        response = self._response
-        if response is None or response.terms is not terms:
-            if not is_separable(terms):
-                return None
-            response = self._response = Response(terms, self._own.lower, self._own.upper)
+        if (response := self._response_to(terms)) is None:
+            return None
         cost = cost + response.linear
-        point = self._from_last(response, cost) or self._by_stages(response, cost)
+        point = self._from_last(response, cost, 25) or self._by_stages(response, cost)
+        return self._found(response, cost, point)
+
+    def _found(self, response: Response, cost: Array, point: Iterate | None) -> Found | None:
         if point is None:
             self._last = None
             return None
-        if response.entropy is not None:
+        if self._balance is not None:
             better = self._balance.refined(response, point)
             point = better if better is point or self._is_stationary(better, cost) else point
         self._last = cost, point
@@ -107,7 +126,7 @@ class DualNewton(Engine):
             multipliers = point.multipliers
         return None
 
-    def _from_last(self, response: Response, cost: Array) -> Iterate | None:
+    def _from_last(self, response: Response, cost: Array, limit: int) -> Iterate | None:
         if self._last is None:
             return None
         last_cost, last = self._last
@@ -120,7 +139,7 @@ class DualNewton(Engine):
             excess = self._rows.transposed.dot(-multipliers) - cost - last.s / 2
             needed = np.max(excess / self._push, where=self._push * last.s < 0, initial=0)
             multipliers = multipliers + needed * self._inward
-        return self._climb(response, cost, multipliers, 25)
+        return self._climb(response, cost, multipliers, limit)
 
     def _by_stages(self, response: Response, cost: Array) -> Iterate | None:
         """Start from a small cost and scale up. Multipliers grow in proportion to a large one."""
@@ -142,7 +161,10 @@ def dual_newton(polyhedron: Polyhedron, terms: Terms) -> Engine:
     """Where constraints together pin entries to a steep edge of R, no multipliers exist."""
 
     def with_room(own: Polyhedron, terms: Terms) -> Engine:
-        engine = DualNewton(own, terms)
+        require_separable(terms)
+        if not own.b.size:
+            raise Unsuitable
+        engine = DualNewton(own.keeping(independent_rows(own)), terms)
         if any(curve.is_steep for curve in terms.curves) and not engine.has_room(terms):
             face = smallest_face(own)
             if face is None:
@@ -154,27 +176,25 @@ def dual_newton(polyhedron: Polyhedron, terms: Terms) -> Engine:
 
 
 def _on_face(face: Polyhedron, terms: Terms) -> Engine:
-    return DualNewton(face, terms) if face.b.size else Box(face, terms)
+    return (
+        DualNewton(face.keeping(independent_rows(face)), terms) if face.b.size else Box(face, terms)
+    )
 
 
-class Box(Engine):
+class Box(_Responding):
     name = "entry by entry"
     why = "K is a box, and R is a sum over entries"
 
     def __init__(self, polyhedron: Polyhedron, terms: Terms) -> None:
         if polyhedron.b.size:
             raise Unsuitable
-        self._lower, self._upper = polyhedron.lower, polyhedron.upper
-        self._response: Response | None = None
+        self._own, self.multipliers = polyhedron, polyhedron.b
 
     def minimize(self, terms: Terms, cost: Array) -> Found | None:
         if not cost.size:
             return Found(cost, cost, 0.0)
-        response = self._response
-        if response is None or response.terms is not terms:
-            if not is_separable(terms):
-                return None
-            response = self._response = Response(terms, self._lower, self._upper)
+        if (response := self._response_to(terms)) is None:
+            return None
         s = -(cost + response.linear)
         z, _ = response.at(s)
         if not isfinite(z.dot(z)):
@@ -183,7 +203,7 @@ class Box(Engine):
         return Found(z, slopes, 0.0, response.value(z, slopes))
 
     def lowest(self, cost: Array) -> Array | None:
-        z = np.where(cost > 0, self._lower, self._upper)
+        z = np.where(cost > 0, self._own.lower, self._own.upper)
         size = np.abs(cost)
         is_clear = size.min(initial=np.inf) > 1e-12 * size.max(initial=0)
         return z if is_clear and isfinite(z.dot(z)) else None

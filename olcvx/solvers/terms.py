@@ -191,7 +191,7 @@ class Terms:
             diagonal=self.diagonal + factor * other.diagonal,
             constant=self.constant + factor * other.constant,
             coupling=coupling,
-            curves=self.curves + [curve.scaled(factor) for curve in other.curves],
+            curves=_joined(self.curves, [curve.scaled(factor) for curve in other.curves]),
             kinks=self.kinks + [kink.scaled(factor) for kink in other.kinks],
             spectral=self.spectral + [replace(s, weight=factor * s.weight) for s in other.spectral],
             edges=self.edges + other.edges,
@@ -221,3 +221,13 @@ class Terms:
         )
         linear, diagonal = (np.concatenate([v[own], spare]) for v in (linear, self.diagonal))
         return Terms(linear, diagonal, 0.0, coupling, curves, kinks)
+
+
+def _joined(curves: list[Curve], others: list[Curve]) -> list[Curve]:
+    """Both lists. Two curves that differ only in their weights become one."""
+    if len(curves) == len(others) == 1:
+        (one,), (other,) = curves, others
+        fields = ["kind", "power", "columns", "sign", "origin"]
+        if all(np.array_equal(getattr(one, name), getattr(other, name)) for name in fields):
+            return [replace(one, weight=one.weight + other.weight)]
+    return curves + others

@@ -74,9 +74,9 @@ def test_the_l1_ball_has_true_zeros():
     "limit",
     [
         lambda x: cp.norm(x) <= 0.45,
-        lambda x: cp.norm(x, 3) <= 0.35,
+        lambda x: cp.sum_squares(x[:2] - 0.2) <= 0.01,
         lambda x: cp.norm1(x - 1 / 6) <= 0.2,
-        lambda x: cp.sum(cp.entr(x)) >= 1.7,
+        lambda x: cp.quad_form(x, np.eye(6) + 0.3) + x[0] <= 0.7,
         lambda x: cp.norm(np.random.default_rng(0).normal(size=(3, 6)) @ x) <= 0.6,
     ],
 )
@@ -139,3 +139,40 @@ def test_a_failed_fast_step_goes_to_the_conic_method_and_is_counted(monkeypatch)
     monkeypatch.setattr(DualNewton, "minimize", lambda *_: None)
     np.testing.assert_allclose(geometry.argmin([1, 2, 1, 0]), softmax([-1, -2, -1, 0]), atol=1e-6)
     assert "Fallbacks: 1." in geometry.explain()
+
+
+@pytest.mark.parametrize("R", [ol.entropy, ol.euclidean])
+@pytest.mark.parametrize(
+    "limit",
+    [
+        lambda x: cp.norm(x, 3) <= 0.35,
+        lambda x: cp.sum(cp.entr(x)) >= 1.7,
+        lambda x: cp.sum_squares(x[:3]) <= x[3],
+    ],
+)
+def test_a_limit_that_is_no_ellipsoid(limit, R):
+    K = ol.simplex(6)
+    K = K.where(limit(K.x))
+    geometry = ol.Geometry(K, R)
+    for cost in 3 * np.random.default_rng(0).normal(size=(3, 6)):
+        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R(K.x), cost), atol=2e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_ellipsoid_that_binds_on_and_off_meets_its_optimality_conditions(seed):
+    rng = np.random.default_rng(seed)
+    F, x = rng.normal(size=(3, 12)), cp.Variable(12)
+    centre = F.mean(axis=1)
+    K = ol.ActionSet(x, [cp.sum(x) == 1, x[0] == 0, cp.norm(F @ x - centre) <= 0.5])
+    geometry, binds = ol.Geometry(K, ol.entropy), []
+    for cost in rng.normal(size=(60, 12)).cumsum(axis=0) * 10 ** rng.uniform(-2, 1, (60, 1)):
+        action = geometry.argmin(cost)
+        offset = F @ action - centre
+        binds.append(np.linalg.norm(offset) > 0.5 - 1e-9)
+        normals = np.column_stack([np.ones(12), binds[-1] * offset @ F])[1:]
+        slope = cost[1:] + np.log(action[1:])
+        multipliers = np.linalg.lstsq(normals, -slope)[0]
+        assert action[0] == 0 and multipliers[1] >= 0 and K.contains(action, tolerance=1e-10)
+        np.testing.assert_allclose(slope + normals @ multipliers, 0, atol=1e-7)
+    assert 0 < sum(binds) < 60
+    assert not used_cones(geometry)
