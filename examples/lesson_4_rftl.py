@@ -90,7 +90,7 @@ assert gradient @ (descent.K.argmin(gradient) - last) >= -1e-6
 constants = ol.bounds.constants(weights)
 print(constants)
 D = np.log(3)
-assert np.isclose(float(constants.D), D)
+assert np.isclose(constants.D, D)
 
 # %% [markdown]
 # **Step 4: balance the two.** Regret ≤ 2ηλT + D/η, which is least at η = √(D / (2λT)), the rate

@@ -68,11 +68,14 @@ def adaptive(K: ActionSet) -> Adversary:
 
     The largest entry of each cost is 1 in size. The middle never pays more than the action, so
     no learner has negative regret, and one that jumps between extreme points has linear regret.
+    On a `PathPolytope`, where a cost may not be negative, the likeliest route's edges cost 1.
 
     >>> import olcvx as ol
     >>> adaptive(ol.box([0, 0], [4, 4]))(1, [3, 1.5])
     array([ 1. , -0.5])
     """
+    if hasattr(K, "decompose"):
+        return _jam(K)
     direction, middle = _axis_of(_geometry_of(K))
 
     def adversary(t: int, action: Action) -> Action:
@@ -80,6 +83,14 @@ def adaptive(K: ActionSet) -> Adversary:
         size = np.abs(away).max()
         is_apart = size > 1e-7 * (1 + np.abs(middle).max())
         return K.layout.unflatten(away / size if is_apart else direction)
+
+    return adversary
+
+
+def _jam(K: Any) -> Adversary:
+    def adversary(t: int, flow: Action) -> Array:
+        (route, _), *_ = K.decompose(flow)
+        return np.isin(np.arange(K.layout.size), route.indices).astype(float)
 
     return adversary
 

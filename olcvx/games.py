@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,17 @@ class Game:
         return [np.cumsum(run._record.actions[:], axis=0) / counts for run in self.runs]
 
     @property
-    def bound(self) -> float:
-        """The sum of the two regrets over the rounds played, which `gap` never exceeds."""
-        return sum(run.regret / run.rounds for run in self.runs)
+    def bound(self) -> float | None:
+        """The sum of the two regrets over the rounds played, which `gap` never exceeds.
+
+        It is None if a player's regret leaves out its best reply, as it may on a grid, under a
+        penalty or where R's domain is smaller than K.
+        """
+        if self.gap == np.inf:
+            return None
+        regrets = sum(run.regret / run.rounds for run in self.runs)
+        rounding = 1e-6 * (abs(self.value) + self.gap + np.abs(self._A).max())
+        return max(regrets, self.gap) if regrets >= self.gap - rounding else None
 
     @cached_property
     def gap_curve(self) -> Array:
@@ -104,9 +113,11 @@ def _gap(A: Array, K_x: ActionSet, K_y: ActionSet, x: Array, y: Array) -> float:
 
 
 def _payoffs(A: Any, K_x: ActionSet, K_y: ActionSet) -> Array:
-    payoffs = np.atleast_2d(as_array(A, "A"))
+    payoffs = as_array(A, "A")
     require_finite(payoffs, "A")
     shape = K_x.layout.size, K_y.layout.size
+    if payoffs.ndim < 2 and 1 in shape and payoffs.size == prod(shape):
+        payoffs = payoffs.reshape(shape)
     if payoffs.shape != shape:
         raise DeclarationError(
             f"A has shape {payoffs.shape}, but the players need {shape}: a row for each entry of "

@@ -9,7 +9,7 @@ from olcvx.bounds import theorems
 from olcvx.bounds.constant import Constant
 from olcvx.bounds.constants import constants
 from olcvx.bounds.proof import Audit, Line
-from olcvx.errors import DeclarationError, InputError
+from olcvx.errors import DeclarationError, InputError, UnboundedError
 from olcvx.layout import Action, Array
 from olcvx.learners.base import Learner, Price
 from olcvx.learners.discretized import Discretized
@@ -93,7 +93,7 @@ class _Proof:
         self.run, self.learner, self.record = run, run._end, run._record
         self.T, self.start = run.rounds, run._record.start
         self.actions = np.array(self.record.actions)
-        self.u = run._best if against is None else self._comparator(against)
+        self.u = self._comparator(against)
         self.price = run._price if against is None else self._price_of(self.u)
         regrets = np.diff(self.record.regret_curve(self.u), prepend=0)
         whom = run.comparator if against is None else "the point given"
@@ -124,8 +124,13 @@ class _Proof:
         if not np.isfinite(self.deltas.sum() + self.to_u):
             self.price = None
 
-    def _comparator(self, against: Action) -> Array:
+    def _comparator(self, against: Action | None) -> Array:
         run = self.run
+        if against is None:
+            try:
+                return run._best
+            except UnboundedError as error:
+                raise UnboundedError(f"{error} That is run.audit(against=u).") from None
         if run._geometry is not (self.learner.geometry or run.K._geometry):
             raise DeclarationError("A Parameter has changed since the run, so leave out against.")
         u = run._flat(against, "against")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from olcvx import span
-from olcvx.errors import InputError
+from olcvx.errors import DeclarationError, InputError
 from olcvx.geometry import Geometry
 from olcvx.layout import Action, Array, as_array, require_finite
 from olcvx.sets import ActionSet
@@ -33,6 +33,8 @@ def dual_norm(v: Any, A: Any, *, along: ActionSet | None = None) -> float:
     vector, matrix = _checked(v, A)
     length = np.linalg.norm(vector)
     if along is not None:
+        if not isinstance(along, ActionSet):
+            raise DeclarationError(f"along must be an ActionSet; got {type(along).__name__}.")
         if along.layout.size != vector.size:
             raise InputError(f"v has {vector.size} entries, but K's x has {along.layout.size}.")
         basis = span.hull_of(along._geometry).directions()
@@ -71,6 +73,7 @@ def hessian(geometry: Geometry, x: Action) -> Array:
     array([[4., 0.],
            [0., 2.]])
     """
+    _require_geometry(geometry)
     point = geometry.K.layout.flatten(x, "x")
     geometry._value(point, "x")
     model = geometry._model
@@ -98,10 +101,13 @@ def three_points(geometry: Geometry, x: Action, y: Action, z: Action) -> tuple[f
     >>> three_points(ol.Geometry(ol.box(0, 9), ol.euclidean), 1, 2, 4)
     (-2.0, -2.0)
     """
+    _require_geometry(geometry)
     B = geometry.divergence
-    first, second, third = (geometry.K.layout.flatten(point) for point in (x, y, z))
-    right = (first - second) @ (geometry._gradient(third) - geometry._gradient(second))
-    return B(x, y) - B(x, z) + B(y, z), float(right)
+    first, second, third = map(geometry.K.layout.flatten, (x, y, z), "xyz")
+    at_y, at_z = geometry._gradient(second), geometry._gradient(third)
+    if not np.isfinite([at_y, at_z]).all():
+        raise InputError("R has no gradient at y or at z. Give points strictly inside its domain.")
+    return B(x, y) - B(x, z) + B(y, z), float((first - second) @ (at_z - at_y))
 
 
 def pythagoras(geometry: Geometry, u: Action, y: Action) -> tuple[float, float]:
@@ -111,7 +117,15 @@ def pythagoras(geometry: Geometry, u: Action, y: Action) -> tuple[float, float]:
     >>> [round(side, 4) for side in pythagoras(ol.Geometry(ol.box(0, 1), ol.euclidean), 0, 3)]
     [4.5, 2.5]
     """
+    _require_geometry(geometry)
     if not geometry.K.contains(u):
         raise InputError("u lies outside K, and the inequality is about points of K.")
     B, p = geometry.divergence, geometry.project(y)
     return B(u, y), B(u, p) + B(p, y)
+
+
+def _require_geometry(geometry: Any) -> None:
+    if not isinstance(geometry, Geometry):
+        raise DeclarationError(
+            f"geometry must be an ol.Geometry(K, R); got {type(geometry).__name__}."
+        )

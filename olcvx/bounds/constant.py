@@ -1,16 +1,20 @@
 """A number in a theorem, with how it is known."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from olcvx.errors import DeclarationError
+from olcvx.layout import Array
 
 Status = Literal["exact", "upper bound", "lower bound", "supplied", "unknown"]
 
 
-@dataclass(frozen=True)
-class Constant:
-    """A constant of a theorem. `float(constant)` is its value, or an error if it has none.
+@dataclass(frozen=True, eq=False)
+class Constant(NDArrayOperatorsMixin):
+    """A constant of a theorem. In arithmetic it stands for its value, or raises if it has none.
 
     Attributes:
         name: Its symbol.
@@ -29,6 +33,18 @@ class Constant:
         if self.value is None:
             raise DeclarationError(f"No value of {self.name} is proved. {self.why}")
         return self.value
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        numbers = (float(each) if isinstance(each, Constant) else each for each in inputs)
+        if any(out is self for out in options.get("out", ())):  # D += 1 makes a new number
+            del options["out"]
+        return getattr(ufunc, method)(*numbers, **options)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(float(self), dtype)
+
+    def __round__(self, digits: int | None = None) -> float:
+        return round(float(self), digits)
 
     def __format__(self, style: str) -> str:
         return format(float(self), style) if style else repr(self)

@@ -21,6 +21,7 @@ from olcvx.learners.rftl import RFTL
 from olcvx.losses import gradient_of
 from olcvx.run import Run
 from olcvx.sets import ActionSet
+from olcvx.streams import rows_of
 
 _NO_GRADIENTS = "It depends on the losses. Give their gradients or a Run, or supply {}."
 
@@ -55,7 +56,7 @@ def constants(
             raise DeclarationError("A Run has its own R and gradients. Give the Run alone.")
         if not isinstance(K.learner, RFTL):
             raise DeclarationError(
-                f"{type(K.learner).__name__} has no regularizer to find constants for. "
+                f"constants takes a Run of RFTL or PrimalDual, not of {type(K.learner).__name__}. "
                 "Use run.audit(), or give K, R and the gradients."
             )
         geometry, rows = K._geometry, _gradients_of(K)
@@ -73,7 +74,7 @@ def _gradients_of(run: Run) -> Array:
 
 
 def _rows(K: ActionSet, gradients: Any) -> Array:
-    listed = list(gradients) if isinstance(gradients, Iterable) else []
+    listed = list(rows_of(gradients)) if isinstance(gradients, Iterable) else []
     if not listed:
         raise InputError("gradients must be a list of one or more arrays, each shaped like x.")
     return np.array([K.layout.flatten(each, "Each of the gradients") for each in listed])

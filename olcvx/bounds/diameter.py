@@ -54,6 +54,9 @@ def diameter(known: Enclosure) -> Constant:
                 break
     if best is None and known.R.has_barrier:
         return unknown("D", f"R grows without limit towards the edge of its domain. {_SUPPLY}")
+    if best is None and not np.isfinite(known.box).all():
+        why = "A box around K would take too many solves. Add bounds on x to K's constraints."
+        return unknown("D", f"{why} {_SUPPLY}")
     return best or unknown("D", f"R is not finite on any simple shape around K. {_SUPPLY}")
 
 

@@ -1,6 +1,6 @@
 """Simple shapes that are proved to hold K, from which the constants are bounded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,10 +15,12 @@ from olcvx.layout import Array
 from olcvx.solvers.reader import read_terms
 from olcvx.solvers.terms import Spectral, Terms
 
-# The largest action for which matrices are factored, or each open bound is found by a solve.
+# The largest action for which matrices are factored.
 DENSE_LIMIT = 2_000
 # Up to this size, bounds that the declaration states are tightened by solves too.
 _TIGHTENED = 60
+# The most that the entries to be solved for, times the numbers in K's declaration, may come to.
+_SOLVE_WORK = 5_000_000
 
 
 class Quadric(NamedTuple):
@@ -27,6 +29,21 @@ class Quadric(NamedTuple):
     hessian: sp.csr_array
     linear: Array
     constant: float
+
+    def box(self) -> tuple[Array, Array] | None:
+        """The middle and the half-widths of an ellipsoid, or None if this is not one."""
+        if is_diagonal(self.hessian) and self.hessian.diagonal().all():
+            inverse = sp.diags_array(1 / self.hessian.diagonal())
+        elif self.linear.size <= DENSE_LIMIT:
+            values, axes = np.linalg.eigh(self.hessian.toarray())
+            if values[0] <= 1e-9 * values[-1]:
+                return None
+            inverse = axes / values @ axes.T
+        else:
+            return None
+        middle = -inverse @ self.linear
+        depth = max(-float(self.linear @ middle) / 2 - self.constant, 0.0)
+        return middle, np.sqrt(2 * depth * inverse.diagonal())
 
 
 class Enclosure:
@@ -62,10 +79,17 @@ class Enclosure:
 
     @cached_property
     def box(self) -> tuple[Array, Array]:
+        """Bounds on each entry, which stay open if closing them would take too many solves."""
         lower, upper = span.declared_box(self.geometry)
-        if self.size <= DENSE_LIMIT and not span.is_box(self.geometry):
-            for entry in np.flatnonzero(np.isinf(upper - lower) | (self.size <= _TIGHTENED)):
-                low, high = span.reach(self.geometry, int(entry))
+        if span.is_box(self.geometry):
+            return lower, np.maximum(lower, upper)
+        if self.size > _TIGHTENED:
+            for middle, reach in filter(None, map(Quadric.box, self.quadrics())):
+                lower, upper = np.maximum(lower, middle - reach), np.minimum(upper, middle + reach)
+        entries = np.flatnonzero(np.isinf(upper - lower) | (self.size <= _TIGHTENED)).tolist()
+        if len(entries) * (self.size + _coefficients(self.geometry.K.constraints)) <= _SOLVE_WORK:
+            for entry in entries:
+                low, high = span.reach(self.geometry, entry)
                 lower[entry], upper[entry] = max(lower[entry], low), min(upper[entry], high)
         return lower, np.maximum(lower, upper)
 
@@ -140,6 +164,11 @@ def chord(ends: tuple[Array, Array], heights: tuple[Array, Array]) -> tuple[Arra
 
 def is_diagonal(matrix: sp.csr_array) -> bool:
     return matrix.count_nonzero() == np.count_nonzero(matrix.diagonal())
+
+
+def _coefficients(constraints: Iterable[cp.Constraint]) -> int:
+    values = [constant.value for rule in constraints for constant in rule.constants()]
+    return sum(value.nnz if sp.issparse(value) else np.count_nonzero(value) for value in values)
 
 
 def _as_quadratic(side: cp.Expression, limit: cp.Expression) -> cp.Expression:

@@ -1,6 +1,6 @@
 """Each theorem's bound on the regret after T rounds, and its learning rate for that horizon."""
 
-from math import ceil, inf, log, sqrt
+from math import ceil, log, sqrt
 from typing import NamedTuple
 
 from olcvx.bounds.constant import Constant
@@ -10,7 +10,7 @@ Number = float | Constant
 
 
 class Guarantee(NamedTuple):
-    """Regret is at most `bound` at the learning rate `eta`, which is None if there is no rate."""
+    """Regret is at most `bound` at the learning rate `eta`, which is None if none is best."""
 
     bound: float
     eta: float | None
@@ -101,15 +101,16 @@ def primal_dual(
 
 
 def _balanced(size: float, rate: float, eta: float | None) -> Guarantee:
-    """size/η + rate·η at the given η, or at the best. If either is 0, that is only a limit."""
+    """size/η + rate·η at the given η, or at the best. If either is 0, so is every run's regret."""
     if eta is None:
-        return Guarantee(2 * sqrt(size * rate), sqrt(size / rate) if rate else inf)
+        return Guarantee(2 * sqrt(size * rate), sqrt(size / rate) if size and rate else None)
     eta = positive_number(eta, "eta")
     return Guarantee(size / eta + rate * eta, eta)
 
 
-def _horizon(T: int) -> int:
-    return whole_number(T, "The horizon T")
+def _horizon(T: float) -> int:
+    is_whole = isinstance(T, float) and T.is_integer()  # such as 1e6
+    return whole_number(int(T) if is_whole else T, "The horizon T")
 
 
 def _constant(value: Number, name: str) -> float:

@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 import cvxpy as cp
 import numpy as np
 
+from olcvx import trees
 from olcvx.checks import positive_number
 from olcvx.draws import draw_index, settled_seed
 from olcvx.errors import EmptySetError, InputError
@@ -15,7 +16,7 @@ from olcvx.grid import grid_in
 from olcvx.layout import Action, Array, Layout, as_array
 from olcvx.learners.base import Learner, Price
 from olcvx.learners.rates import Eta, Given, Rate, Tuned
-from olcvx.losses import Linear, Loss, SquaredDistance
+from olcvx.losses import ExpressionLoss, Linear, Loss, SquaredDistance
 from olcvx.sets import ActionSet
 
 # A Run keeps each loss's value at every point of a grid up to this size, and otherwise only the
@@ -115,7 +116,7 @@ class Discretized(Learner):
         """Evaluate a function, or any loss that other learners take, on the whole grid."""
         layout, points = self.K.layout, self._grid.points
         if isinstance(loss, cp.Expression) and not loss.is_convex():
-            raise InputError("A loss that is not convex must be a Python function of x.")
+            return _Tabulated(_Known(_any_expression(loss, layout)), points)
         if callable(loss):
             return _Tabulated(_Function(loss, layout, self.vectorized), points)
         return _Tabulated(_Known(super().read_loss(loss)), points)
@@ -171,6 +172,15 @@ class Discretized(Learner):
             raise InputError("The bound compares with grid points alone. Give one of .points.")
         earlier = start._total[row] - start._softmin(start._total)[1]
         return Price(log(self._total.size), float(earlier))
+
+
+def _any_expression(expression: cp.Expression, layout: Layout) -> Loss:
+    own = set(map(id, layout.variables))
+    if expression.size != 1 or not own.issuperset(map(id, expression.variables())):
+        raise InputError(
+            f"The loss must be one number, written in K.x alone; got {trees.describe(expression)}."
+        )
+    return ExpressionLoss(cp.sum(expression), layout)
 
 
 def _row_of(points: Array, point: Array) -> Any:

@@ -28,10 +28,14 @@ def require_run(run: Any, function: str) -> None:
 
 def axes(ax: "Axes | None", size: tuple[float, float] = (6.8, 4.2)) -> "Axes":
     """`ax`, or the axes of a new figure, with a light frame."""
+    from matplotlib.axes import Axes
+
     if ax is None:
         import matplotlib.pyplot as plt
 
         _, ax = plt.subplots(figsize=size, layout="constrained")
+    elif not isinstance(ax, Axes):
+        raise InputError(f"ax must be one Matplotlib Axes; got {type(ax).__name__}.")
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(which="both", color=GREY)

@@ -75,6 +75,7 @@ def test_nonsense_is_refused():
         (lambda: grid.audit(against=[0.1, 0.1, 0.8]), "grid points"),
         (lambda: ol.bounds.audit(ol.FTL(K)), "Run"),
         (ol.play(ol.FTL(K), COSTS, keep=False).audit, "keep"),
+        (ol.play(ol.GradientDescent(ol.ActionSet(K.x)), COSTS).audit, "against=u"),
     ]:
         with pytest.raises(ol.OlcvxError, match=cause):
             call()

@@ -1,6 +1,7 @@
 import cvxpy as cp
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 import olcvx as ol
@@ -114,6 +115,30 @@ def test_an_atom_that_is_flat_somewhere_on_K_proves_no_curvature(R):
     assert bounds.constants(ol.box([-1, -1], 2), R).sigma.status == "unknown"
 
 
+def test_a_constant_computes_as_its_value():
+    D = bounds.constants(ol.ball(2, 4), ol.euclidean, pd.DataFrame(np.eye(2))).D
+    assert [D / 2, 1 + D, np.sqrt(2 * D), D * D, round(D)] == pytest.approx([4, 9, 4, 64, 8])
+    assert 7 < D < 9 and np.isclose(D, 8)
+    D -= 1
+    assert pytest.approx(7) == D
+
+
+def test_a_theorem_with_nothing_to_learn_leaves_the_rate_open():
+    assert bounds.weighted_majority(1e3, n=1) == bounds.rftl(9, D=1, lam=0) == (0, None)
+
+
+def test_the_box_around_a_large_set_takes_few_solves():
+    rng, x = np.random.default_rng(0), cp.Variable(70)
+    A, shift = rng.normal(size=(90, 70)), rng.normal(size=70)
+    K = ol.ActionSet(x, [cp.norm(A @ (x - shift)) <= 1])
+    found = bounds.constants(K, cp.sum(cp.exp(x)), norm=2).sigma
+    lowest = shift - np.sqrt(np.linalg.inv(A.T @ A).diagonal())
+    assert found.value == pytest.approx(np.exp(lowest.min()))
+    x = cp.Variable(3000)
+    K = ol.ActionSet(x, [cp.sum_largest(cp.abs(x), 2) <= 1])
+    assert "too many solves" in bounds.constants(K, ol.euclidean).D.why
+
+
 def test_a_singular_hessian_is_taken_along_K():
     K = ol.simplex(2)
     found = bounds.constants(K, cp.square(K.x[0]), [[3, 1]])
@@ -211,6 +236,10 @@ def test_constants_belong_to_the_parameters_of_their_time():
         (lambda: bounds.norm([1, 1], [[1, 0], [0, -1]]), "semidefinite"),
         (lambda: bounds.dual_norm([1, 1], np.eye(3)), "shape"),
         (lambda: bounds.hessian(ol.Geometry(ol.simplex(2), ol.entropy), [0, 1]), "no Hessian"),
+        (lambda: bounds.hessian(ol.simplex(2), [0.5, 0.5]), "Geometry"),
+        (lambda: bounds.three_points(ol.Geometry(ol.box(0, 1), ol.entropy), 1, 0, 1), "gradient"),
+        (lambda: bounds.dual_norm([1], [[1]], along=1), "ActionSet"),
+        (lambda: 2 * bounds.constants(ol.ball(2), ol.euclidean).lam, "supply G or lam"),
     ],
 )
 def test_nonsense_is_refused(call, cause):

@@ -1,5 +1,6 @@
 import itertools
 import pickle
+from math import comb
 
 import cvxpy as cp
 import numpy as np
@@ -56,6 +57,13 @@ def test_a_simplex_gets_its_lattice():
     expected = {p for p in itertools.product(range(11), repeat=3) if sum(p) == 10}
     assert len(points) == 66 and points.min() >= 0
     assert {tuple(row) for row in np.rint(10 * points).astype(int)} == expected
+
+
+@pytest.mark.parametrize(("n", "steps"), [(2, 7), (6, 20), (8, 10), (30, 3)])
+def test_only_the_points_of_a_simplex_count_towards_the_limit(n, steps):
+    counts = np.rint(steps * ol.Discretized(ol.simplex(n), 1 / steps).points)
+    assert (counts.sum(axis=1) == steps).all() and counts.min() == 0
+    assert len(np.unique(counts, axis=0)) == len(counts) == comb(n + steps - 1, steps)
 
 
 def test_matrices_dicts_and_fixed_entries():
@@ -123,6 +131,16 @@ def test_every_kind_of_loss_gives_the_same_weights():
         np.testing.assert_allclose(learner.weights, expected)
 
 
+def test_an_expression_need_not_be_convex():
+    K, peak = ol.box([0, 0], 1), cp.Parameter(value=0.3)
+    run = ol.play(ol.Discretized(K, 0.5), [K.x[0] * K.x[1] - cp.square(K.x[0] - peak)])
+    peak.value = 0.9
+    assert run.best_action.tolist() == [0.75, 0.25]
+    assert run.best_loss == pytest.approx(0.75 * 0.25 - 0.45**2)
+    with pytest.raises(ol.InputError, match="K.x alone"):
+        run.learner.update(-cp.square(cp.Variable()))
+
+
 def test_a_function_that_changes_after_its_round_never_gives_a_wrong_figure():
     def losses():
         for y in (0.1, 0.2, 0.9):
@@ -170,6 +188,8 @@ def test_a_parameter_rules_points_out():
         (ol.ball(7), 0.1, "need 1,280,000,000 points"),
         (ol.box(np.zeros(5000), 1), 0.1, r"need 1.00e\+5000 points"),
         (ol.simplex(500), 0.1, "need at least"),
+        (ol.simplex(3), 1e-4, "need 100,020,001 points"),
+        (ol.simplex(3), 1e-200, r"e\+400 points"),
         (ol.box(0, 1), 1e-320, r"e\+320 points"),
         (ol.box(0, np.inf), 0.1, "unbounded"),
         (ol.ball(5, norm=1), 1, "finer spacing"),

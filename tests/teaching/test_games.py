@@ -1,4 +1,5 @@
 import cvxpy as cp
+import networkx as nx
 import numpy as np
 import pytest
 from scipy.optimize import linprog
@@ -52,6 +53,7 @@ def test_a_matrix_game_comes_to_its_value(seed):
     free, rows = [(0, None)] * 4 + [(None, None)], np.c_[A.T, -np.ones(3)]
     value = linprog([0, 0, 0, 0, 1], rows, np.zeros(3), [[1, 1, 1, 1, 0]], [1], free).fun
     assert game.gap == pytest.approx((game.x @ A).max() - (A @ game.y).min())
+    assert game.gap == pytest.approx(sum(run.regret for run in game.runs) / 150)
     assert abs(game.value - value) <= game.gap <= game.bound + 1e-9 < 0.15
     assert game.gap_curve[-1] == pytest.approx(game.gap) and game.gap < game.gap_curve[0]
 
@@ -64,6 +66,27 @@ def test_a_game_on_curved_and_matrix_sets():
     gap = np.linalg.eigvalsh(reply + reply.T).max() / 2 + np.linalg.norm(A @ game.y.ravel())
     assert game.gap == pytest.approx(gap, abs=1e-6)
     assert game.gap <= game.bound + 1e-6
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda K: ol.Discretized(K, 0.5, seed=0),
+        lambda K: ol.RFTL(K, ol.entropy),
+        lambda K: ol.PenalizedRFTL(K, ol.euclidean, penalty=9 * cp.abs(K.x)),
+        lambda K: ol.GradientDescent(ol.ActionSet(K.x)),
+    ],
+    ids=["grid", "domain", "penalty", "unbounded"],
+)
+def test_a_regret_that_leaves_out_the_best_reply_bounds_no_gap(make):
+    game = ol.zero_sum([1, 1], make(ol.box(-1, 1)), ol.GradientDescent(ol.box([1, 1], 2)), 20)
+    assert game.gap > 0.4 and game.bound is None
+
+
+def test_the_adaptive_adversary_jams_the_likeliest_route():
+    K = ol.PathPolytope(nx.cycle_graph(4), 0, 2)
+    ftl, router = (ol.play(each, adaptive(K), 40) for each in (ol.FTL(K), ol.Router.over(K)))
+    assert 0 <= router.regret <= router.bound < ftl.regret / 2
 
 
 def test_the_average_action_minimizes_the_expected_loss():
