@@ -1,4 +1,4 @@
-"""Published results, through the public names alone. docs/modeling.md gives the sources."""
+"""Published results, through the public names alone. docs/choosing.md gives the sources."""
 
 import cvxpy as cp
 import numpy as np
