@@ -45,7 +45,8 @@ class RouteMix:
 
     def __init__(self, roads: Roads, flow: Array) -> None:
         self._roads = roads
-        arcs = np.flatnonzero((flow > _NOISE)[roads.edge] & roads.useful)
+        # Arcs that no route drives count too, or a cycle through the source would not be seen.
+        arcs = np.flatnonzero((flow > _NOISE)[roads.edge])
         amounts = flow[roads.edge[arcs]]
         if not roads.is_directed:
             amounts = _oriented(roads, arcs, amounts)
@@ -72,7 +73,8 @@ class RouteMix:
         total = np.bincount(roads.edge[list(use)], list(use.values()), len(roads.edges))
         return np.minimum(total, 1.0, out=total)
 
-    def draw(self, rng: np.random.Generator) -> Route:
+    def draw(self, rng: np.random.Generator) -> list[int]:
+        """The arcs of a random route."""
         # One number for each node, so that an exit with next to no flow shifts no later choice.
         node, arcs = self._roads.source, []
         while node != self._roads.target:
@@ -81,7 +83,7 @@ class RouteMix:
                 if (rest := rest - share) < 0:
                     break
             arcs.append(arc)
-        return route_along(self._roads, arcs)
+        return arcs
 
     def routes(self) -> list[tuple[Route, float]]:
         """Routes whose weighted sum is `use`, heaviest first. Each empties at least one arc."""

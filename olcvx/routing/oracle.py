@@ -1,5 +1,6 @@
 """Dijkstra's algorithm as the linear oracle of a path polytope. Its columns are arcs."""
 
+import copy
 from functools import cached_property
 
 import cvxpy as cp
@@ -45,13 +46,13 @@ class Links:
     """Arcs as SciPy's searches want them, with the cheapest standing for its parallel twins."""
 
     def __init__(self, start: Indices, end: Indices, size: int) -> None:
-        self._size = size
         pairs = start * size + end
         self._pairs, self._first, slot = np.unique(pairs, return_index=True, return_inverse=True)
         self._twins = np.flatnonzero(self._first[slot] != np.arange(slot.size))
         self._twin_slots = slot[self._twins]
-        self._indices = (self._pairs % size).astype(np.int32)
-        self._indptr = np.searchsorted(self._pairs, np.arange(size + 1) * size).astype(np.int32)
+        indices = (self._pairs % size).astype(np.int32)
+        indptr = np.searchsorted(self._pairs, np.arange(size + 1) * size).astype(np.int32)
+        self._pattern = sp.csr_array((np.ones(indices.size), indices, indptr), shape=(size, size))
 
     def search(self, cost: Array, root: int, limit: float) -> "Tree":
         data, chosen = cost[self._first], self._first
@@ -61,7 +62,8 @@ class Links:
             wins &= cost[self._twins] < cost[self._first[self._twin_slots]]
             chosen = chosen.copy()
             chosen[self._twin_slots[wins]] = self._twins[wins]
-        graph = sp.csr_array((data, self._indices, self._indptr), shape=(self._size,) * 2)
+        graph = copy.copy(self._pattern)  # a new matrix would take as long as a short search
+        graph.data = data
         distance, parent = dijkstra(graph, indices=root, return_predecessors=True, limit=limit)
         return Tree(distance, parent, self._pairs, chosen)
 

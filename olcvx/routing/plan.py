@@ -6,7 +6,7 @@ import numpy as np
 
 from olcvx import draws
 from olcvx.layout import Array, Mask
-from olcvx.routing.flows import Route, RouteMix
+from olcvx.routing.flows import RouteMix
 from olcvx.routing.roads import Roads
 
 
@@ -19,11 +19,15 @@ class Plan:
         self.closed = closed
         self._mixes = [RouteMix(roads, flow) for flow in flows]
         self._ends = np.cumsum(shares)
+        self._drawn: tuple[tuple[int, int], list[int]] | None = None
         self.use: Array = self._mixes[0].use
         if len(flows) > 1:
             self.use = np.minimum(shares @ np.array([mix.use for mix in self._mixes]), 1)
 
-    def draw(self, seed: int, day: int) -> Route:
-        rng = draws.generator(seed, day)
-        chosen = np.searchsorted(self._ends, (1 - rng.random()) * self._ends[-1])
-        return self._mixes[chosen].draw(rng)
+    def draw(self, seed: int, day: int) -> list[int]:
+        """The arcs of a route."""
+        if self._drawn is None or self._drawn[0] != (seed, day):
+            rng = draws.generator(seed, day)
+            chosen = np.searchsorted(self._ends, (1 - rng.random()) * self._ends[-1])
+            self._drawn = (seed, day), self._mixes[chosen].draw(rng)
+        return self._drawn[1]

@@ -154,7 +154,7 @@ class PathPolytope(ActionSet):
 
     def sample(self, flow: ArrayLike, rng: np.random.Generator | int | None = None) -> Route:
         """A random loop-free route, which uses each edge as often as the flow, less cycles."""
-        return self._mix(flow).draw(_generator(rng))
+        return route_along(self._roads, self._mix(flow).draw(_generator(rng)))
 
     def _mix(self, flow: ArrayLike) -> RouteMix:
         flat, roads = self.layout.flatten(flow, "The flow"), self._roads

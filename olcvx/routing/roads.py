@@ -1,6 +1,6 @@
 """A networkx graph as numbered edges, and the arcs along which a route may drive them."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -97,8 +97,7 @@ class Roads:
 
     def matching(self, name: Any) -> list[int]:
         """The positions of the edges that (u, v) or (u, v, key) names."""
-        is_tuple = isinstance(name, Iterable) and not isinstance(name, str)
-        if is_tuple and self.names(name):
+        if not isinstance(name, str) and self.names(name):
             return self._positions[tuple(name)]
         form = "(u, v) or (u, v, key)" if self.is_multigraph else "(u, v)"
         remedy = f"Name an edge as {form}, as in .edges."

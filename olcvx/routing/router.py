@@ -18,7 +18,7 @@ from olcvx.learners.rates import Eta
 from olcvx.losses import Loss
 from olcvx.regularizers import euclidean
 from olcvx.routing.costs import DayCosts, read_closed, read_day, require_costs
-from olcvx.routing.flows import Route
+from olcvx.routing.flows import Route, route_along
 from olcvx.routing.memory import Experience
 from olcvx.routing.plan import Plan
 from olcvx.routing.polytope import PathPolytope
@@ -165,7 +165,7 @@ class Router(Learner):
         """
         self._close(read_closed(self.K._roads, closed))
         self._action()
-        return self._plan(self._closed).draw(self._seed, self.rounds)
+        return route_along(self.K._roads, self._plan(self._closed).draw(self._seed, self.rounds))
 
     def update(self, costs: Any) -> None:
         """Take today's costs, as an array over `.edges` or a mapping from edge to cost.
@@ -245,7 +245,7 @@ class Router(Learner):
             self._action()
         roads, plan = self.K._roads, self._plan(self._closed)
         drawn = np.zeros(costs.size, dtype=bool)
-        drawn[plan.draw(self._seed, self.rounds).indices] = True
+        drawn[roads.edge[plan.draw(self._seed, self.rounds)]] = True
         if np.isfinite(costs[drawn]).all():
             return np.where(drawn, costs, np.nan), plan.use
         if not roads.on_the_way(~np.isnan(costs)[roads.edge]).any():
