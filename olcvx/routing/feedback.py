@@ -42,14 +42,31 @@ class Trips(NamedTuple):
         assumed[driven] *= 1 - boost
         return measured, assumed
 
+    def units(self, prior: Array, unit: float) -> Array:
+        """What a unit of the prior is worth on each edge: today's baseline over the prior.
+
+        Days on which an edge was only guessed at are valued at this. Left at the old guess, they
+        would keep a router on a bad edge for as many days as it had gone without trying it.
+        """
+        units, trust = np.full(prior.size, unit), log(self.days + 2)
+        seen = np.flatnonzero((self.visits > 0) & (prior != 0))
+        units[seen] = (self.paid[seen] / prior[seen] + trust * unit) / (self.visits[seen] + trust)
+        return units
+
     def hopeful_unit(self, prior: Array) -> float:
         """A unit for the prior that makes unknown edges look cheap, so that they get tried.
 
-        It starts at the typical ratio of cost to prior on the edges seen. The longer a router
-        keeps to a few edges, the less they say about the rest, and the lower it goes.
+        It is a low ratio of cost to prior among the edges seen. It is lower still while they are
+        few, or make up little more than one route, which may be a jammed one. It falls slowly for
+        ever, so no edge is ruled out by its prior alone. The constants come from simulation.
         """
         seen = np.flatnonzero((self.paid != 0) & (prior != 0))
         if not seen.size:
             return 0.0
-        ratio = float(np.median(np.abs(self.paid[seen] / self.visits[seen] / prior[seen])))
-        return ratio / (1 + 0.4 * self.days / seen.size) ** (1 / 3)
+        lengths, visits = np.abs(prior[seen]), self.visits[seen]
+        routes_seen = lengths.sum() / (lengths @ visits / self.days)
+        shrink = seen.size / (seen.size + 3) / (1 + self.days / routes_seen**6) ** 0.25
+        # A graph with no cycles may have rewards, and those look better when they are larger.
+        sign = 1 if prior[seen].sum() >= 0 else -1
+        low = np.sort(sign * self.paid[seen] / visits / prior[seen])[seen.size // 4]
+        return float(sign * (low * shrink if low > 0 else low / shrink))

@@ -58,8 +58,11 @@ class Strategy:
 
     def _total(self, known: Experience, index: int = 0) -> Array:
         memory = known.memories[index]
-        total = memory.measured + (known.unit or 1.0) * memory.assumed
-        if memory.trips is not None and self._K._roads.levels is None:
+        if memory.trips is None:
+            return memory.measured + (known.unit or 1.0) * memory.assumed
+        units = memory.trips.units(self._guess, known.unit or 1.0)
+        total = memory.measured + units * memory.assumed
+        if self._K._roads.levels is None:
             np.maximum(total, 0, out=total)  # estimates can fall below 0, and cycles must not pay
         return total
 
