@@ -124,7 +124,17 @@ assert [route.nodes for route, _ in K.decompose(flow)] == [["h", "w"]]
 #
 # **Careful:** those may be metres when the costs are minutes. Counted as they stand, they would
 # outweigh years of driving, so `Router` rescales them from the first costs that it sees.
-#
+
+# %%
+metres, minutes = [3000, 4000], [12, 8]  # the longer road is the faster
+G = nx.MultiDiGraph([("h", "w", {"weight": length}) for length in metres])
+router = ol.Router(G, "h", "w")
+unscaled = ol.RFTL(router.K, ol.euclidean, prior=metres)
+slow, quick = (ol.play(each, [minutes] * 300).actions[:, 1] > 0.5 for each in (unscaled, router))
+print(f"The switch comes on day {slow.argmax() + 1}, or on day {quick.argmax() + 1} if rescaled.")
+assert slow.argmax() >= 250 and quick[2:].all()
+
+# %% [markdown]
 # ## Exercise
 #
 # In the small town, replace `K.path_entropy()` by `ol.entropy`. On day 1, before any time is known,

@@ -44,7 +44,7 @@ def grid_in(K: ActionSet, spacing: float) -> Grid:
     ranges = _ranges(K, free, spacing, corners=is_flat)
     needed = prod(count for *_, count in ranges)
     if max([count for *_, count in ranges], default=1) > GRID_LIMIT:
-        raise _too_many(needed, spacing, "")
+        raise _too_many(needed, spacing, "up to ")
     axes = [np.linspace(*each) for each in ranges]
 
     anchor, (lower, upper) = (
@@ -55,7 +55,7 @@ def grid_in(K: ActionSet, spacing: float) -> Grid:
     shift, margin = anchor[bound] - slopes @ anchor[free], 1e-6 * spacing
     places = _product(axes, slopes, lower[bound] - shift - margin, upper[bound] - shift + margin)
     if places is None:
-        raise _too_many(needed, spacing, "")
+        raise _too_many(needed, spacing, "up to ")
     points = np.tile(anchor, (len(places), 1))
     points[:, free], points[:, bound] = places, places @ slopes.T + shift
     if is_flat:
@@ -98,7 +98,7 @@ def _ranges(
         ranges.append((low + inset, high - inset, cells + corners))
         needed *= cells + corners
     if needed > GRID_LIMIT and (not corners or len(ranges) > _COUNTED_AXES):
-        raise _too_many(needed, spacing, "")
+        raise _too_many(needed, spacing, "up to " * corners)
     return ranges
 
 

@@ -64,7 +64,7 @@ def _climbed(known: Enclosure, point: Array, ceiling: float) -> float:
     """A value that R takes on K. As R is convex, the extreme point up its slope is no lower."""
     model, centre = known.model, known.geometry.centre
     direction = np.random.default_rng(0).normal(size=known.size)
-    best, close = centre.value, 1e-8 * (ceiling - centre.value)
+    best, close = centre.value, 5e-7 * (ceiling - centre.value)
     for start in (point, known.highest(direction)[1]):
         height = -np.inf
         for _ in range(30):
@@ -162,6 +162,10 @@ def _highest_concave(known: Enclosure, slope: Array, bowl: sp.csr_array) -> tupl
             metric = bowl.toarray() + ridge * np.eye(known.size)
         point = known.geometry.step(-slope, weight=0, penalty_weight=0, metric=metric).point
     height, extreme = known.highest(slope - bowl @ point)
+    if not (slope.any() or is_diagonal(bowl)):
+        # The maximum is then a whole line, along the longest axis of a centred ellipsoid.
+        axis = scipy.linalg.eigh(bowl.toarray(), subset_by_index=[0, 0])[1][:, 0]
+        extreme = known.highest(known.quadratic @ axis)[1]
     return height + point @ (bowl @ point) / 2, extreme
 
 

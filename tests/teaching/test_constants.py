@@ -134,6 +134,8 @@ def test_the_box_around_a_large_set_takes_few_solves():
     found = bounds.constants(K, cp.sum(cp.exp(x)), norm=2).sigma
     lowest = shift - np.sqrt(np.linalg.inv(A.T @ A).diagonal())
     assert found.value == pytest.approx(np.exp(lowest.min()))
+    D = bounds.constants(ol.ActionSet(x, [cp.norm(A @ x) <= 1]), ol.euclidean).D
+    assert (D.value, D.status) == (pytest.approx(np.linalg.norm(A, -2) ** -2 / 2), "exact")
     x = cp.Variable(3000)
     K = ol.ActionSet(x, [cp.sum_largest(cp.abs(x), 2) <= 1])
     assert "too many solves" in bounds.constants(K, ol.euclidean).D.why

@@ -188,7 +188,7 @@ def test_a_parameter_rules_points_out():
         (ol.ball(7), 0.1, "need 1,280,000,000 points"),
         (ol.box(np.zeros(5000), 1), 0.1, r"need 1.00e\+5000 points"),
         (ol.simplex(500), 0.1, "need at least"),
-        (ol.simplex(3), 1e-4, "need 100,020,001 points"),
+        (ol.simplex(3), 1e-4, "need up to 100,020,001 points"),
         (ol.simplex(3), 1e-200, r"e\+400 points"),
         (ol.box(0, 1), 1e-320, r"e\+320 points"),
         (ol.box(0, np.inf), 0.1, "unbounded"),

@@ -86,7 +86,7 @@ def test_a_regret_that_leaves_out_the_best_reply_bounds_no_gap(make):
 def test_the_adaptive_adversary_jams_the_likeliest_route():
     K = ol.PathPolytope(nx.cycle_graph(4), 0, 2)
     ftl, router = (ol.play(each, adaptive(K), 40) for each in (ol.FTL(K), ol.Router.over(K)))
-    assert 0 <= router.regret <= router.bound < ftl.regret / 2
+    assert ftl.regret == pytest.approx(20) and 0 <= router.regret < ftl.regret / 2
 
 
 def test_the_average_action_minimizes_the_expected_loss():

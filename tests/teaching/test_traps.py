@@ -88,7 +88,7 @@ def test_sigma_is_one_and_not_two(R, norm):
 
 
 def test_the_rate_often_printed_does_not_achieve_its_bound():
-    T, K = 2500, interval()
+    T, K = 10_000, interval()
     found = bounds.constants(K, cp.square, [1])
     theorem = bounds.primal_dual(T, D=found.D, G=found.G, sigma=found.sigma)
     assert theorem == pytest.approx((np.sqrt(T), 2 / np.sqrt(T)))
