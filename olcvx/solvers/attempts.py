@@ -29,6 +29,8 @@ class Solution(NamedTuple):
     dual: Array
     error: float
     gap: float
+    is_sharp: bool
+    """The gap has closed, and only residuals that Clarabel's last steps stir up are left."""
 
 
 class Attempts:
@@ -70,7 +72,7 @@ class Attempts:
                     answers[-1] = answers[-1]._replace(verdict="unbounded")
                 elif found.error <= (accepted if best is None else best.error):
                     best = found
-            if best is not None and best.error <= wanted * 10 ** (len(answers) - 1):
+            if best and (best.is_sharp or best.error <= wanted * 10 ** (len(answers) - 1)):
                 break
         if best is None:
             raise self._failure(P, q, answers)
@@ -92,7 +94,8 @@ class Attempts:
                 cone_gap / (1 + abs(q @ z) + abs(bent @ z)),
             ]
             gap = cone_gap + primal @ np.abs(dual) + stationary @ sizes
-        return Solution(z, slack, dual, float(np.max(errors)), float(gap))
+        error = float(np.max(errors))
+        return Solution(z, slack, dual, error, float(gap), error <= 5e-8 and errors[2] <= 1e-11)
 
     def _runs_away(self, P: sp.csc_array, q: Array, found: Solution) -> bool:
         """Along −ln x the objective falls too slowly for a solver to call it unbounded."""

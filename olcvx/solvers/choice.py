@@ -12,6 +12,7 @@ from olcvx.solvers.engine import Engine, InTurn, on_free_columns
 from olcvx.solvers.lifting import Anchored, Lifted
 from olcvx.solvers.model import Model
 from olcvx.solvers.polyhedron import Polyhedron
+from olcvx.solvers.pooling import Pooled
 from olcvx.solvers.response import smooth_term_count
 from olcvx.solvers.separable import Box, dual_newton, require_separable
 from olcvx.solvers.simplex import Simplex
@@ -48,14 +49,15 @@ def _polyhedral(model: Model, position: int) -> Engine:
 
 
 def _with_limit(model: Model) -> Engine:
+    is_small_qp = model.declared <= 75 and all(terms.is_quadratic for terms in model.all_terms)
+    if is_small_qp and not model.curved.b.size and model.polyhedron.equal.any():
+        raise Unsuitable  # a limit such as turnover is then quicker as rows of one QP
     limit = read_limit(model)
     terms = _all_terms(model)
     rest = model.without(limit.position)
     if rest.curved.b.size:
         raise Unsuitable
     polyhedron = rest.polyhedron
-    if limit.terms.kinks and terms.is_quadratic and polyhedron.b.size and model.declared <= 75:
-        raise Unsuitable  # so small a problem is quicker as one QP, with a row for each kink
     if limit.terms.curves:
         polyhedron = polyhedron.within(*limit.terms.domain).simplified()
 
@@ -97,6 +99,7 @@ _ON_POLYHEDRA: list[Callable[[Polyhedron, Terms], Engine]] = [
     _box,
     partial(on_free_columns, Simplex),
     _small_qp,
+    partial(on_free_columns, partial(Pooled, dual_newton)),
     dual_newton,
     partial(on_free_columns, SparseQP),
     partial(on_free_columns, DenseQP),

@@ -169,7 +169,7 @@ class _Patch:
 
 
 def _require_finite(program: Program) -> None:
-    coefficients = [program.A.data, program.q, [] if program.P is None else program.P.data]
+    coefficients = [program.A.data, program.q, program.q if program.P is None else program.P.data]
     if np.isnan(program.b).any() or not np.isfinite(np.concatenate(coefficients)).all():
         raise DeclarationError(
             "The declaration has a coefficient that is NaN or infinite. "

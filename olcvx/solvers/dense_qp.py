@@ -95,6 +95,8 @@ class DenseQP(Engine):
             data = (self._hessian, cost, self._A, self._high, self._low, self._sense)
             if solver.setup(*(array.copy() for array in data))[0] < 0:
                 return None
+            # On a singular Hessian its proximal steps can crawl for seconds.
+            solver.settings = {"iter_limit": 200 + 10 * self._low.size}
             self._solver, self._tolerance = solver, 0.0
         elif self._solver.update(f=cost) < 0:
             return None

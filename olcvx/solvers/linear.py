@@ -61,9 +61,13 @@ class LinearProgram:
         self._highs.setOptionValue("output_flag", False)
         # Presolve takes time quadratic in the length of a row such as sum(x) == 1.
         self._highs.setOptionValue("presolve", "off")
+        self._highs.setOptionValue("ipm_iteration_limit", 200)
         self._highs.setOptionValue("primal_feasibility_tolerance", 1e-10)
         self._highs.setOptionValue("dual_feasibility_tolerance", 1e-9)
         self._highs.setOptionValue("simplex_iteration_limit", 1000 + 50 * sum(A.shape))
+        if own.width > 20_000 > 20 * own.b.size:
+            # On very long rows a simplex step takes seconds. This method also ends at a vertex.
+            self._highs.setOptionValue("solver", "ipm")
         self._highs.passModel(lp)
         self._columns = np.arange(own.width, dtype=np.int32)
         self.is_unbounded = False

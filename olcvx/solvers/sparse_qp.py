@@ -43,7 +43,8 @@ class SparseQP(Engine):
         if terms is not self._terms:
             self._assemble(terms)
         cost = (cost + terms.linear) / self._unit
-        tight, z, multipliers, seen = self._tight, self._z, self._multipliers, set()
+        tight, z, multipliers = self._tight, self._z, self._multipliers
+        seen: set[bytes] = set()
         while len(seen) < 20 and tight.tobytes() not in seen:
             seen.add(tight.tobytes())
             z, multipliers, pull = self._on_face(cost, tight, z, multipliers * tight)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.optimize import brentq
-from scipy.special import softmax
+from scipy.special import kl_div, logsumexp, softmax
 
 import olcvx as ol
 from tests.fast import problems
@@ -200,3 +200,21 @@ def test_contradictory_rows_are_an_empty_set():
     for R in (ol.entropy, ol.euclidean, ol.log_barrier):
         with pytest.raises(ol.EmptySetError):
             ol.Geometry(ol.ActionSet(x, rows), R).argmin(np.zeros(4))
+
+
+@pytest.mark.parametrize("scale", [1, 60, 1e4])
+def test_many_entries_under_two_caps_share_each_total_by_a_softmax(scale):
+    rng, x = np.random.default_rng(0), cp.Variable(6000)
+    group, prior = rng.integers(3, size=6000), rng.uniform(1, 2, 6000)
+    caps = [cp.sum(x[group == 0]) <= 0.1, cp.sum(x[group < 2]) <= 0.3, x[0] == 0]
+    geometry = ol.Geometry(
+        ol.ActionSet(x, [cp.sum(x) == 1, *caps]), 2 * cp.sum(cp.kl_div(x, prior))
+    )
+    cost = scale * (rng.normal(size=6000) + 20 * group)
+    logs = np.where(np.arange(6000) == 0, -np.inf, np.log(prior) - cost / 2)
+    for own, total in enumerate([0.1, 0.2, 0.7]):
+        logs[group == own] += np.log(total) - logsumexp(logs[group == own])
+    step = geometry.step(cost)
+    np.testing.assert_allclose(step.point, np.exp(logs), rtol=1e-8, atol=1e-300)
+    np.testing.assert_allclose(step.gradient[1:], 2 * (logs - np.log(prior))[1:], rtol=1e-9)
+    assert step.value == pytest.approx(2 * kl_div(np.exp(logs), prior).sum())
