@@ -17,7 +17,7 @@ from olcvx.losses import ExpressionLoss
 from olcvx.regularizers import euclidean
 from olcvx.sets import ActionSet, implied_constraints
 from olcvx.smooth_sum import SmoothSum
-from olcvx.squares import condensed
+from olcvx.summaries import condensed
 
 # Past this ratio of curvatures, Newton's steps are blind to the entries with small units.
 _UNITS_LIMIT = 1e10

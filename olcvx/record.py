@@ -12,7 +12,7 @@ from olcvx.learners.base import Learner
 from olcvx.loss_sum import LossSum
 from olcvx.losses import Loss
 from olcvx.shelves import Actions, Losses, NotKept, Shelf
-from olcvx.squares import summarized
+from olcvx.summaries import summarized
 
 # A streamed run keeps its totals at no more than this many rounds, and about this many numbers.
 _MARKS, _MARKED_NUMBERS = 256, 4_000_000

@@ -53,7 +53,8 @@ class Stream:
         if sp.issparse(losses) or isinstance(losses, Sized):
             length = losses.shape[0] if sp.issparse(losses) else len(losses)
             self.rounds = length if rounds is None else min(length, rounds)
-        self._losses = islice(_table_rows(losses, learner) if is_table else rows_of(losses), rounds)
+        rows = _table_rows(losses, learner) if is_table else rows_of(losses)
+        self._losses: Iterator[Any] = islice(rows, rounds)
         if self.index is None and (keep or isinstance(losses, Sized)):
             self.index = []
             self._losses = map(self._noted, self._losses)

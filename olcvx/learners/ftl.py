@@ -12,7 +12,7 @@ from olcvx.loss_sum import LossSum
 from olcvx.losses import Loss
 from olcvx.regularizers import euclidean
 from olcvx.sets import ActionSet
-from olcvx.squares import summarized
+from olcvx.summaries import summarized
 
 
 class FTL(Learner):

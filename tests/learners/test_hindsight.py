@@ -14,7 +14,9 @@ from scipy.optimize import nnls
 from scipy.special import expit
 
 import olcvx as ol
+from olcvx.loss_sum import LossSum
 from olcvx.losses import as_loss
+from olcvx.summaries import summarized
 from tests.learners.reference import minimize
 
 
@@ -69,6 +71,28 @@ def test_thousands_of_expression_losses():
     K, y = ol.box(-9, 9), np.random.default_rng(2).normal(size=2001)
     run = ol.play(Still(K), [cp.abs(K.x - value) for value in y])
     assert run.best_action == pytest.approx(np.median(y), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("make", "is_built_in"),
+    [
+        (lambda a, x: -cp.log(a @ x), True),
+        (lambda a, x: cp.logistic(-(x @ (a - 1))), True),
+        (lambda a, x: -cp.log(a[None] @ x), False),
+        (lambda a, x: -cp.log(1 + a @ x), False),
+        (lambda a, x: -cp.log1p(a @ x), False),
+        (lambda a, x: -cp.log(cp.min(cp.multiply(a, x))), False),
+        (lambda a, x: cp.logistic(cp.abs((a - 1) @ x)), False),
+    ],
+)
+def test_an_expression_is_taken_for_a_built_in_loss_only_if_it_is_one(make, is_built_in):
+    K = ol.simplex(3)
+    losses = [make(a, K.x) for a in np.random.default_rng(4).uniform(0.1, 2, size=(8, 3))]
+    run = ol.play(ol.FTL(K), losses)
+    _, least = minimize(sum(losses), K.constraints, K.x)
+    assert run.best_loss == pytest.approx(least, abs=1e-7)
+    kept = summarized(LossSum(3), as_loss(K, losses[0]), K.layout).others
+    assert isinstance(kept[0], ol.LogWealth | ol.Logistic) == is_built_in
 
 
 def test_losses_of_every_kind_in_one_run():

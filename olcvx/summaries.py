@@ -1,15 +1,17 @@
-"""Recognize a CVXPY loss that is a quadratic, so that a sum can keep it as a summary."""
+"""Recognize a CVXPY loss of a known kind, which a sum can keep and minimize without CVXPY."""
 
+import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.unary_operators import NegExpression
 
 from olcvx.layout import Layout
 from olcvx.loss_sum import DENSE_LIMIT, LossSum
-from olcvx.losses import ExpressionLoss, Linear, Loss, Squared
+from olcvx.losses import ExpressionLoss, Linear, Logistic, LogWealth, Loss, Squared
 from olcvx.solvers.reader import read_terms
 
 
 def condensed(total: LossSum, layout: Layout) -> LossSum:
-    """The same sum, with each quadratic expression that it keeps entered as a sum of squares."""
+    """The same sum, with each expression that it keeps entered by `summarized`."""
     others = total.others
     if not any(isinstance(loss, ExpressionLoss) for loss in others):
         return total
@@ -20,9 +22,28 @@ def condensed(total: LossSum, layout: Layout) -> LossSum:
 
 
 def summarized(total: LossSum, loss: Loss, layout: Layout) -> LossSum:
-    """`total.plus(loss)`, with a quadratic expression entered as a sum of squares."""
-    if not (isinstance(loss, ExpressionLoss) and loss.term.has_quadratic_term()):
+    """`total.plus(loss)`, with an expression entered as built-in losses where it can be."""
+    if not isinstance(loss, ExpressionLoss):
         return total.plus(loss)
+    if loss.term.has_quadratic_term():
+        return _plus_squares(total, loss, layout)
+    return total.plus(_by_row(loss.term, layout) or loss)
+
+
+def _by_row(term: cp.Expression, layout: Layout) -> Loss | None:
+    """−log(r·x) as a `LogWealth`, and logistic(a·x) as a `Logistic`."""
+    is_wealth = type(term) is NegExpression and type(term.args[0]) is cp.log
+    if not (is_wealth or type(term) is cp.logistic):
+        return None
+    (inner,) = term.args[0].args if is_wealth else term.args
+    linear, origin = ExpressionLoss(inner, layout), np.zeros(layout.size)
+    if not inner.is_affine() or linear.value(origin) != 0:
+        return None
+    row = linear.gradient(origin)
+    return LogWealth(row) if is_wealth else Logistic(row, -1)
+
+
+def _plus_squares(total: LossSum, loss: ExpressionLoss, layout: Layout) -> LossSum:
     terms = read_terms(layout, loss.term)
     if not terms.is_quadratic or terms.zeros:
         return total.plus(loss)
