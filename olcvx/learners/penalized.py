@@ -56,9 +56,9 @@ class Penalty:
         try:
             jump, wider = (self.loss.gradient(h) - self.loss.gradient(-h) for h in (near, 9 * near))
         except InputError:  # 0 is not inside the penalty's domain
-            return 0 * near
+            return np.zeros(near.size)
         # Across a kink the slope jumps, and where it is smooth it grows with the distance.
-        return grain * (jump > wider / 2)
+        return np.where(jump > wider / 2, grain, 0.0)
 
     def rise(self, start: Array, end: Array) -> float:
         loss = self.loss

@@ -38,8 +38,9 @@ class PrimalDual(RFTL):
         *,
         solver: str | None = None,
         scale: float | None = None,
+        forgetting: float = 1.0,
     ) -> None:
-        super().__init__(K, R, eta, solver=solver, scale=scale)
+        super().__init__(K, R, eta, solver=solver, scale=scale, forgetting=forgetting)
         self.lazy = bool(lazy)
 
     def _declared(self) -> dict[str, Any]:
@@ -50,10 +51,10 @@ class PrimalDual(RFTL):
         if self.lazy:
             super().learn(gradient)
             return
-        played, first, before = self._step, self.geometry.centre, self._weight
+        played, first, before = self._step, self.geometry.centre, self.forgetting * self._weight
         self._level = 0 * gradient
         gradient = self._centred(gradient)
-        weight = self._rate.before(before, gradient)
+        weight = self._rate.before(self._rate.faded(self._weight, self.forgetting), gradient)
         self._total = self._cost(gradient, before, weight)
         ahead = self._solve(self._total, weight, break_ties=False)
         delta = float(gradient @ (played.point - ahead.point)) + (played.gap if before else 0)

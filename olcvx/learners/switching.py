@@ -95,6 +95,11 @@ class Switching(Learner):
                 raise DeclarationError(f"cost must not be negative; it has {prices.min():g}.")
             term = cp.norm(cp.multiply(prices, move), self._norm)
         toll = in_action(self._moves, term, "The switching cost")
+        if isinstance(term, cp.Expression) and (parameters := term.parameters()):
+            raise DeclarationError(
+                f"The switching cost is fixed when the learner is made, so it cannot follow the "
+                f"parameter {parameters[0].name()}. Use its .value."
+            )
         if toll.value(np.zeros(self.K.layout.size)) != 0:
             raise DeclarationError(
                 f"The switching cost must be 0 for no move: {trees.describe(toll.term)}."

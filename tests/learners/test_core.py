@@ -178,3 +178,14 @@ def test_a_second_run_of_one_learner_has_a_bound_of_its_own(make):
     run = ol.play(learner, np.tile([1, 1, 1, 0.0], (9, 1)))
     assert run.regret > 1
     assert_bound_holds(run)
+
+
+@pytest.mark.parametrize("eta", [0.7, lambda t: t**-0.5, None], ids=["fixed", "schedule", "tuned"])
+def test_greedy_forgets_as_rftl_does_while_no_inequality_binds(eta):
+    costs = np.random.default_rng(5).normal(size=(30, 3))
+    greedy, rftl = (
+        ol.play(kind(ol.simplex(3), ol.entropy, eta, forgetting=0.8), costs)
+        for kind in (ol.PrimalDual, ol.RFTL)
+    )
+    assert_allclose(greedy.actions, rftl.actions, atol=1e-9)
+    assert greedy.bound is None

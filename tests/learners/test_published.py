@@ -1,11 +1,17 @@
 """Published results, through the public names alone. docs/choosing.md gives the sources."""
 
+import runpy
+import sys
+from pathlib import Path
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import olcvx as ol
 from tests.learners.reference import assert_bound_holds, minimize
@@ -54,5 +60,40 @@ def test_electricity(shared_data):
     run = ol.play(ol.RFTL(ol.simplex(3), ol.entropy), losses)
     assert np.sqrt(run.best_loss / len(losses)) == pytest.approx(1442.4, abs=0.05)
     assert_allclose(run.best_action, [0.719, 0.201, 0.080], atol=5e-4)
-    assert np.sqrt(run.losses.mean()) < 1479.8
+    best_expert = np.sqrt((forecasts.sub(loads, axis=0) ** 2).mean().min())
+    assert np.sqrt(run.losses.mean()) == pytest.approx(1460.5, abs=0.05)
+    assert best_expert == pytest.approx(1479.8, abs=0.05)
+    uniform = run.total_loss - run.regret_against(np.ones(3) / 3)
+    assert np.sqrt(uniform / len(losses)) == pytest.approx(1560.2, abs=0.05)
     assert_bound_holds(run)
+
+
+def test_clicks_on_generated_data():
+    rng, size, rounds, price = np.random.default_rng(0), 200, 600, 0.01
+    features = np.hstack([rng.random((rounds, 4)) < 0.5, rng.random((rounds, size - 4)) < 0.02])
+    features = sp.csr_array(features, dtype=float)
+    # The data pulls the last two against their signs.
+    truth = np.r_[2, -2, -1, 1, np.zeros(size - 4)]
+    clicked = np.where(rng.random(rounds) < expit(features @ truth), 1, -1)
+    w = cp.Variable(size)
+    K, penalty = ol.ActionSet(w, [w[[0, 2]] >= 0, w[[1, 3]] <= 0]), price * cp.norm1(w)
+    fit = cp.sum(cp.logistic(-cp.multiply(clicked, features @ w)))
+    _, least = minimize(fit + rounds * penalty, K.constraints, w)
+    for learner in (
+        ol.AdaGrad(K, eta=0.3, penalty=penalty, lazy=True),
+        ol.PenalizedRFTL(K, ol.euclidean, penalty=penalty, scale=4),
+    ):
+        run = ol.play(learner, map(ol.Logistic, features, clicked))
+        assert run.best_loss == pytest.approx(least, rel=1e-7)
+        assert run.total_loss < 0.9 * rounds * np.log(2)
+        assert np.sign(learner.predict()).tolist() == [1, -1] + [0] * (size - 2)
+        assert_bound_holds(run)
+
+
+@pytest.mark.parametrize("name", ["portfolios", "electricity"])
+def test_an_example_says_so_when_its_data_is_absent(name, tmp_path, monkeypatch, capsys):
+    script = Path(__file__).resolve().parents[2] / "examples" / f"{name}.py"
+    monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path)])
+    with pytest.raises(SystemExit) as stop:
+        runpy.run_path(str(script))
+    assert not stop.value.code and capsys.readouterr().out.startswith("Skipped")

@@ -339,3 +339,9 @@ def test_a_parameter_shaped_like_x_is_a_linear_loss():
     today = cp.Parameter(4, value=COSTS[0])
     run = ol.play(ol.FTL(BOX), [today])
     assert run.best_loss == pytest.approx(-np.abs(COSTS[0]).sum())
+
+
+def test_a_switching_cost_refuses_a_parameter_that_it_would_not_follow():
+    fee = cp.Parameter(nonneg=True, value=0.1, name="fee")
+    with pytest.raises(ol.DeclarationError, match="parameter fee"):
+        ol.Switching(ol.RFTL(BOX, ol.euclidean), cost=lambda move: fee * cp.norm1(move))
