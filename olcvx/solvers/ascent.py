@@ -23,7 +23,8 @@ class Iterate(NamedTuple):
     s: Array
     multipliers: Array
     z: Array
-    rate: Array
+    rate: Any
+    """dz/ds: a vector, or whatever multiplies a change in s to give the change in z."""
     residual: Array
     work: Mask
     """The rows that must hold with equality: equalities, violated rows and those with λ > 0."""

@@ -95,7 +95,8 @@ class Attempts:
             ]
             gap = cone_gap + primal @ np.abs(dual) + stationary @ sizes
         error = float(np.max(errors))
-        return Solution(z, slack, dual, error, float(gap), error <= 5e-8 and errors[2] <= 1e-11)
+        is_sharp = error <= 5e-8 and float(errors[2]) <= 1e-11
+        return Solution(z, slack, dual, error, float(gap), is_sharp)
 
     def _runs_away(self, P: sp.csc_array, q: Array, found: Solution) -> bool:
         """Along −ln x the objective falls too slowly for a solver to call it unbounded."""

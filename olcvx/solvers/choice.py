@@ -16,6 +16,7 @@ from olcvx.solvers.pooling import Pooled
 from olcvx.solvers.response import smooth_term_count
 from olcvx.solvers.separable import Box, dual_newton, require_separable
 from olcvx.solvers.simplex import Simplex
+from olcvx.solvers.singular import Singular
 from olcvx.solvers.sparse_qp import SparseQP
 from olcvx.solvers.spectral import Spectral
 from olcvx.solvers.terms import Terms
@@ -27,6 +28,7 @@ def candidates(model: Model) -> Iterator[Build]:
     """Each builds an engine, or raises `Unsuitable` with what stands in the way."""
     if model.is_whole:
         yield partial(_with_limit, model)
+    yield partial(Singular, model, _in_turn)
     yield partial(Spectral, model, _in_turn)
     for position in range(len(_ON_POLYHEDRA)):
         yield partial(_polyhedral, model, position)
@@ -63,8 +65,9 @@ def _with_limit(model: Model) -> Engine:
 
     def priced() -> Engine:
         both = terms.plus(limit.terms, 1.0)
-        # Searching for a multiplier around a search in each entry is slower than the conic method.
-        if both.curves and (both.coupling is not None or smooth_term_count(both).max() > 1):
+        is_nested = both.curves and (both.coupling is not None or smooth_term_count(both).max() > 1)
+        # On few entries, one search within another is slower than the conic method.
+        if is_nested and model.declared < 120:
             raise Unsuitable
         tight = _in_turn(polyhedron, both)
         # A slack limit adds nothing to the terms, which may then need another engine.

@@ -41,8 +41,11 @@ class _Responding(Engine):
         if self._response is None or self._response.terms is not terms:
             if not is_separable(terms):
                 return None
-            self._response = Response(terms, self._own.lower, self._own.upper)
+            self._response = self._responding(terms)
         return self._response
+
+    def _responding(self, terms: Terms) -> Response:
+        return Response(terms, self._own.lower, self._own.upper)
 
 
 class DualNewton(_Responding):

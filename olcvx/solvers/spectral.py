@@ -1,9 +1,11 @@
-"""Sets and terms that see only a symmetric matrix's eigenvalues.
+"""A symmetric matrix with limits on its eigenvalues, and terms that see only those.
 
-The minimizer shares its eigenvectors with the cost, which leaves a separable step on eigenvalues.
+If the rows see only the trace, the minimizer shares its eigenvectors with the cost, which leaves a
+separable step on eigenvalues. Other rows take `MatrixNewton`.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import isfinite
 
 import numpy as np
@@ -12,9 +14,15 @@ import scipy.sparse as sp
 from olcvx.layout import Array
 from olcvx.solvers.base import Unsuitable
 from olcvx.solvers.engine import Engine, Found
+from olcvx.solvers.interior import independent_rows
+from olcvx.solvers.matrix_newton import MatrixNewton, assembled
 from olcvx.solvers.model import Model
 from olcvx.solvers.polyhedron import Polyhedron
+from olcvx.solvers.separable import require_separable
 from olcvx.solvers.terms import Curve, Terms
+
+# Each row costs two matrix products in every Newton step.
+_ROW_LIMIT = 300
 
 
 class Spectral(Engine):
@@ -29,10 +37,25 @@ class Spectral(Engine):
             raise Unsuitable
         self._side = shape[0]
         self._seen = model.R, self._on_eigenvalues(model.R)
-        if self._seen[1] is None:
+        if self._seen[1] is None or any(terms.unread for terms in model.all_terms):
             raise Unsuitable
-        allowed = _eigenvalue_set(model, self._side).within(*self._seen[1].domain)
-        self._inner = build(allowed.simplified(), self._seen[1])
+        side, terms = self._side, self._seen[1]
+        limits, rows = _eigenvalue_limits(model, side).within(*terms.domain), _rows(model, side)
+        identity = np.eye(side).ravel()
+        per_trace = rows.A @ identity / side
+        self._sees_trace_only = not (rows.A - np.outer(per_trace, identity)).any()
+        if self._sees_trace_only:
+            A = sp.csr_array(np.outer(per_trace, np.ones(side)))
+            self._inner = build(
+                replace(limits, A=A, b=rows.b, equal=rows.equal).simplified(), terms
+            )
+        elif terms.has_barrier:
+            raise Unsuitable("log_det has a fast method only where K's rows see the trace alone")
+        else:
+            require_separable(terms)
+            self._inner = MatrixNewton(rows.keeping(independent_rows(rows)), limits)
+            self.name = "dual Newton on a matrix"
+            self.why = "K is linear rows and limits on eigenvalues, and R sees only eigenvalues"
 
     def _on_eigenvalues(self, terms: Terms) -> Terms | None:
         side = self._side
@@ -59,40 +82,59 @@ class Spectral(Engine):
             self._seen = terms, self._on_eigenvalues(terms)
         if (inner_terms := self._seen[1]) is None or not isfinite(cost.dot(cost)):
             return None
-        values, vectors = np.linalg.eigh(self._symmetric(cost + terms.linear))
-        if (found := self._inner.minimize(inner_terms, values)) is None:
+        matrix = self._symmetric(cost + terms.linear)
+        if self._sees_trace_only:
+            values, vectors = np.linalg.eigh(matrix)
+            if (found := self._inner.minimize(inner_terms, values)) is not None:
+                z, slopes = (assembled(vectors, part) for part in (found.z, found.slopes))
+                found = Found(z, slopes, found.gap, inner_terms.value(found.z))
+        else:
+            found = self._inner.minimize(inner_terms, matrix.ravel())
+        if found is None or found.value is None:
             return None
-        z, slopes = (self._symmetric((vectors * v).dot(vectors.T)).ravel() for v in found[:2])
-        value = inner_terms.value(found.z) + float(terms.linear.dot(z)) + terms.constant
-        return Found(z, slopes + terms.linear, found.gap, value)
+        value = found.value + float(terms.linear.dot(found.z)) + terms.constant
+        return Found(found.z, found.slopes + terms.linear, found.gap, value)
 
     def lowest(self, cost: Array) -> Array | None:
         values, vectors = np.linalg.eigh(self._symmetric(cost))
         z = self._inner.lowest(values)
-        return None if z is None else self._symmetric((vectors * z).dot(vectors.T)).ravel()
+        return None if z is None else assembled(vectors, z)
 
 
-def _eigenvalue_set(model: Model, side: int) -> Polyhedron:
-    """Read K as: X is symmetric, its trace is limited, and so is each eigenvalue."""
+def _rows(model: Model, side: int) -> Polyhedron:
+    """K's rows and bounds as symmetric matrices, given that K makes X symmetric."""
+    own, size = model.polyhedron, side**2
+    has_bound = [np.isfinite(b) & (np.arange(own.width) < size) for b in (own.lower, own.upper)]
+    fixed = (own.lower == own.upper)[:size]
+    # An entry that is fixed has left the rows, its mirror row included.
+    is_pinned = fixed & fixed.reshape(side, side).T.ravel()
+    program = own.as_program(*has_bound)
+    equal = np.arange(program.b.size) < program.rows["zero"].stop
+    A = program.A[:, :size]
+    in_X = np.diff(A.indptr) > 0
+    mirrored = sp.csr_array(A + A[:, np.arange(size).reshape(side, side).T.ravel()]) / 2
+    is_mirror = in_X & equal & (program.b == 0) & (np.diff(A.indptr) == 2)
+    is_mirror &= np.diff(mirrored.indptr) == 0
+    pinned_pairs = (is_pinned.sum() - is_pinned[:: side + 1].sum()) // 2
+    values = own.lower[:size].reshape(side, side)
+    is_symmetric = (values == values.T).ravel()[is_pinned].all()
+    if own.A[:, size:].nnz or is_mirror.sum() + pinned_pairs != side * (side - 1) // 2:
+        raise Unsuitable
+    kept = in_X & ~is_mirror
+    if not is_symmetric or kept.sum() > 2 * _ROW_LIMIT or kept.sum() * size > 4e6:
+        raise Unsuitable(f"K has more than {_ROW_LIMIT} linear constraints on the matrix")
+    table = np.column_stack([mirrored[kept].toarray(), program.b[kept], equal[kept]])
+    table, free = np.unique(table, axis=0), np.full(size, np.inf)
+    return Polyhedron(-free, free, sp.csr_array(table[:, :-2]), table[:, -2], table[:, -1] > 0)
+
+
+def _eigenvalue_limits(model: Model, side: int) -> Polyhedron:
+    """Read each cone of K as a limit on every eigenvalue."""
     own, cones, size = model.polyhedron, model.curved, side**2
-    obstacle = Unsuitable("K limits more of the matrix than its trace and its eigenvalues")
     if cones.curved_kinds not in ([], ["psd"]) or set(cones.cones.get("psd", [])) - {side}:
-        raise obstacle
-    if (
-        np.isfinite(own.lower[:size]).any()
-        or np.isfinite(own.upper[:size]).any()
-        or own.A[:, size:].nnz
-    ):
-        raise obstacle
+        raise Unsuitable
     X = np.random.default_rng(0).normal(size=(side, side))
-    X, identity = X + X.T, np.eye(side)
-    A = own.A[:, :size]
-    per_trace = A @ identity.ravel() / side
-    mirrors = own.equal & (per_trace == 0) & (own.b == 0) & (np.diff(A.indptr) == 2)
-    if mirrors.sum() != side * (side - 1) // 2 or (per_trace[~mirrors] == 0).any():
-        raise obstacle
-    if not np.allclose(A @ X.ravel(), per_trace * X.trace(), rtol=1e-12, atol=1e-12):
-        raise obstacle
+    X = X + X.T
     # Clarabel lists a triangle by columns, with the entries off the diagonal times √2.
     j, i = np.tril_indices(side)
     packed, on_diagonal = X[i, j] * np.where(i == j, 1, np.sqrt(2)), 1.0 * (i == j)
@@ -115,11 +157,9 @@ def _eigenvalue_set(model: Model, side: int) -> Polyhedron:
             or (used > 1).any()
             or not np.allclose(actual, wanted, rtol=1e-12, atol=1e-12)
         ):
-            raise obstacle
+            raise Unsuitable
         lower, upper = (
             (lower, min(upper, room / factor)) if factor > 0 else (max(lower, room / factor), upper)
         )
-    rows = sp.csr_array(np.outer(per_trace[~mirrors], np.ones(side)))
-    return Polyhedron(
-        np.full(side, lower), np.full(side, upper), rows, own.b[~mirrors], own.equal[~mirrors]
-    )
+    no_rows = sp.csr_array((0, side)), np.zeros(0), np.zeros(0, dtype=bool)
+    return Polyhedron(np.full(side, lower), np.full(side, upper), *no_rows)

@@ -176,3 +176,63 @@ def test_an_ellipsoid_that_binds_on_and_off_meets_its_optimality_conditions(seed
         np.testing.assert_allclose(slope + normals @ multipliers, 0, atol=1e-7)
     assert 0 < sum(binds) < 60
     assert not used_cones(geometry)
+
+
+MATRIX_ROWS = {
+    "correlation": lambda X: [cp.diag(X) == 1],
+    "fixed entry": lambda X: [cp.trace(X) == 1, X[0, 1] == 0.1],
+    "zero entry": lambda X: [cp.trace(X) == 1, X[0, 1] == 0, X[2, 2] >= 0.3],
+    "box": lambda X: [cp.trace(X) <= 1, cp.abs(X) <= 0.3],
+    "lopsided row": lambda X: [cp.trace(X) == 2, X[0, 1] + 2 * X[3, 2] <= -0.1, X << np.eye(4)],
+}
+
+
+@pytest.mark.parametrize("rows", MATRIX_ROWS)
+def test_squares_over_a_semidefinite_matrix_with_linear_rows(rows):
+    X = cp.Variable((4, 4), PSD=True)
+    K = ol.ActionSet(X, MATRIX_ROWS[rows](X))
+    R = cp.sum_squares(X - 0.1)
+    geometry = ol.Geometry(K, R)
+    for cost in np.random.default_rng(0).normal(size=(5, 4, 4)).cumsum(axis=0):
+        action = geometry.argmin(cost)
+        np.testing.assert_allclose(action, plain(K, R, cost), atol=2e-5)
+        assert K.contains(action, tolerance=1e-9)
+    assert not used_cones(geometry)
+
+
+def test_von_neumann_entropy_with_a_unit_diagonal_is_an_exponential():
+    X = cp.Variable((4, 4), PSD=True)
+    geometry = ol.Geometry(ol.ActionSet(X, [cp.diag(X) == 1]), -cp.von_neumann_entr(X))
+    for cost in np.random.default_rng(0).normal(size=(5, 4, 4)):
+        step = geometry.step((cost + cost.T).ravel())
+        action, slopes = step.point.reshape(4, 4), step.gradient.reshape(4, 4)
+        np.testing.assert_allclose(action.diagonal(), 1, atol=1e-10)
+        np.testing.assert_allclose(action, scipy.linalg.expm(slopes - np.eye(4)), atol=1e-10)
+        np.testing.assert_allclose(np.triu(slopes + cost + cost.T, 1), 0, atol=1e-10)
+        assert step.value == pytest.approx(np.sum(action * (slopes - np.eye(4))))
+    assert not used_cones(geometry)
+
+
+@pytest.mark.parametrize("radii", [(2, None), (None, 0.5), (1.2, 0.5)])
+def test_balls_of_singular_values(radii):
+    X = cp.Variable((3, 5))
+    norms = [cp.norm(X, "nuc"), cp.norm(X, 2)]
+    K = ol.ActionSet(X, [norm <= r for norm, r in zip(norms, radii, strict=True) if r])
+    R = 3 * cp.sum_squares(X - 0.1)
+    geometry = ol.Geometry(K, R)
+    for cost in np.random.default_rng(0).normal(size=(3, 3, 5)) * [[[0.1]], [[3]], [[30]]]:
+        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=2e-5)
+        np.testing.assert_allclose(geometry.argmin(cost, weight=0), plain(K, 0, cost), atol=2e-5)
+    assert not used_cones(geometry)
+
+
+def test_a_ball_around_many_entries_under_entropy():
+    K = ol.simplex(200)
+    geometry = ol.Geometry(K.where(cp.norm(K.x) <= 0.1), ol.entropy)
+    cost = 3 * np.random.default_rng(0).normal(size=200)
+    action = geometry.argmin(cost)
+    normals, slope = np.column_stack([np.ones(200), action]), cost + np.log(action)
+    multipliers = np.linalg.lstsq(normals, -slope)[0]
+    np.testing.assert_allclose(slope + normals @ multipliers, 0, atol=1e-8)
+    assert multipliers[1] > 0 and np.linalg.norm(action) == pytest.approx(0.1, abs=1e-10)
+    assert not used_cones(geometry)
