@@ -109,7 +109,7 @@ assert np.isclose(audit.stability, stability, atol=1e-4)
 assert np.isclose(audit.diameter, diameter, atol=1e-4)
 
 # %%
-figure, (left, middle, right) = plt.subplots(1, 3, figsize=(13.5, 4.9), layout="constrained")
+figure, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 5.2), layout="compressed")
 ol.plot_path(weights, ax=left).set_title("Multiplicative updates", loc="left")
 ol.plot_path(descent, ax=middle).set_title("Lazy gradient descent", loc="left")
 
@@ -117,6 +117,7 @@ t = np.arange(1, T + 1)
 right.plot(t, 2 * eta * lam * t + D / eta, color="#D55E00", label="2ηλt + D/η")
 right.plot(t, np.cumsum(moves) + diameter, color="#009E73", label="stability + diameter")
 ol.plot_regret({"regret": weights}, bound=False, ax=right)
+right.set_box_aspect(1)
 right.set_title("The proof, for multiplicative updates", loc="left")
 figure.savefig("lesson_4.png")
 print("Saved lesson_4.png")

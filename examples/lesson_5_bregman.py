@@ -78,7 +78,8 @@ assert np.allclose(lazy.actions, rftl.actions, atol=1e-6)
 assert not np.allclose(greedy.actions, rftl.actions, atol=0.1)
 
 # %%
-figure, axes = plt.subplots(2, 2, figsize=(10.5, 9), layout="constrained")
+figure, axes = plt.subplots(2, 2, figsize=(10, 9.4), layout="compressed")
+figure.get_layout_engine().set(h_pad=0.1)
 ol.plot_projection(K, ol.euclidean, y, ax=axes[0, 0]).set_title("Euclidean projection", loc="left")
 ol.plot_projection(K, ol.entropy, y, ax=axes[0, 1]).set_title("Entropic projection", loc="left")
 ol.plot_path(greedy, round=6, ax=axes[1, 0]).set_title("Greedy steps from $x_t$", loc="left")

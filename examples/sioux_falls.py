@@ -39,7 +39,8 @@ print(f"After {found.rounds} rounds the Beckmann objective is {found.beckmann:,.
 print(f"That is {excess:.4%} above the published {PUBLISHED:,.0f}.")
 assert found.lower_bound <= PUBLISHED <= found.beckmann <= 1.001 * PUBLISHED
 
-# The theorem is about the average flow, which still carries the bad first rounds.
+# The theorem is about the average flow, which still carries the bad first rounds. The spikes in
+# the daily flow are where the learners start their rates afresh, after 8, 16 and 32 more rounds.
 assert found.beckmann_curve[-1] - PUBLISHED <= found.regret / found.rounds
 
 volumes = {(int(u), int(v)): volume for u, v, volume, _ in np.loadtxt(files[2], skiprows=1)}

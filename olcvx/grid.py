@@ -51,7 +51,7 @@ def grid_in(K: ActionSet, spacing: float) -> Grid:
         geometry._lowest(np.zeros(K.layout.size)).point,
         span.declared_box(geometry),
     )
-    slopes = -np.linalg.solve(hull.normals[:, bound], hull.normals[:, free])
+    slopes = -np.linalg.solve(hull.normals[:, bound], hull.normals[:, free]).astype(float)
     shift, margin = anchor[bound] - slopes @ anchor[free], 1e-6 * spacing
     places = _product(axes, slopes, lower[bound] - shift - margin, upper[bound] - shift + margin)
     if places is None:

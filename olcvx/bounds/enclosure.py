@@ -168,7 +168,7 @@ def is_diagonal(matrix: sp.csr_array) -> bool:
 
 def _coefficients(constraints: Iterable[cp.Constraint]) -> int:
     values = [constant.value for rule in constraints for constant in rule.constants()]
-    return sum(value.nnz if sp.issparse(value) else np.count_nonzero(value) for value in values)
+    return sum(int((value != 0).sum()) for value in values)
 
 
 def _as_quadratic(side: cp.Expression, limit: cp.Expression) -> cp.Expression:

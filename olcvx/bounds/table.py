@@ -1,6 +1,7 @@
 """One table, as text for a terminal or HTML for a notebook."""
 
 import html
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -37,12 +38,16 @@ class Table(NamedTuple):
         rows = [
             "".join(
                 f'<{tag} style="text-align:{"right" if right else "left"}">'
-                f"{html.escape(cell)}</{tag}>"
+                f"{_with_subscripts(html.escape(cell))}</{tag}>"
                 for cell, right in zip(row, is_number, strict=True)
             )
             for row, tag in zip(cells, ["th", *["td"] * len(self.rows)], strict=True)
         ]
         return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+
+def _with_subscripts(text: str) -> str:
+    return re.sub(r"_\{(.+?)\}|_(\w)\b", r"<sub>\1\2</sub>", text)
 
 
 def _text(cell: Cell) -> str:

@@ -137,7 +137,7 @@ def draw_view(ax: "Axes | None", view: View, run: Run | None = None) -> "Axes":
         ax.set_axis_off()
         _label_corners(ax, view)
     else:
-        ax.set(xlabel="distance across the plane of $K$", ylabel="distance up the plane of $K$")
+        ax.set(xlabel="across the plane of $K$", ylabel="up the plane of $K$")
     return ax
 
 
@@ -193,3 +193,4 @@ def legend_below(ax: "Axes", entries: list[tuple[Any, str]]) -> None:
         columnspacing=1.2,
         markerscale=0.8,
     )
+    style.make_room(ax, "below")

@@ -1,7 +1,7 @@
 """What the figures share: colours, axes, and legends that show a user's text as it was typed."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def axes(ax: "Axes | None", size: tuple[float, float] = (6.8, 4.2)) -> "Axes":
     if ax is None:
         import matplotlib.pyplot as plt
 
-        _, ax = plt.subplots(figsize=size, layout="constrained")
+        _, ax = plt.subplots(figsize=size, layout="compressed")
     elif not isinstance(ax, Axes):
         raise InputError(f"ax must be one Matplotlib Axes; got {type(ax).__name__}.")
     ax.spines[["top", "right"]].set_visible(False)
@@ -60,6 +60,18 @@ def legend(ax: "Axes", entries: Iterable[tuple[Any, str]], **options: Any) -> No
     box = ax.legend(artists, [" "] * len(labels), **options)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=label, **AS_TYPED)
+
+
+def make_room(ax: "Axes", side: Literal["below", "right"]) -> None:
+    """Shrink the axes by the size of their legend, unless a layout engine will see to that."""
+    figure, cell, box = ax.get_figure(), ax.get_subplotspec(), ax.get_legend()
+    if figure is None or cell is None or box is None or figure.get_layout_engine() is not None:
+        return
+    left, bottom, width, height = cell.get_position(figure).bounds
+    across, up = 1.2 * box.get_window_extent().size / figure.bbox.size
+    across, up = (0, min(up, height / 2)) if side == "below" else (min(across, width / 2), 0)
+    ax.set_position((left, bottom + up, width - across, height - up))
+    ax.set_in_layout(True)  # so that a later tight_layout still moves them
 
 
 def outline(values: Array, *, log: bool = False, pieces: int = 1500) -> Indices:

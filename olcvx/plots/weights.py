@@ -69,6 +69,7 @@ def plot_weights(
     style.round_axis(ax)
     beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "title_fontsize": "small"}
     style.legend(ax, entries, title=title, **beside)
+    style.make_room(ax, "right")
     return ax
 
 

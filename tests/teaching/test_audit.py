@@ -62,6 +62,7 @@ def test_the_tables_fit_a_terminal_and_escape_their_text():
     for shown in (audit, audit.constants):
         assert max(map(len, repr(shown).splitlines())) <= 100
         assert "<table>" in shown._repr_html_()
+    assert "(x<sub>t</sub> − x<sub>t+1</sub>)" in audit._repr_html_()
     audit.title = "<script>"
     assert "<script>" not in audit._repr_html_()
 
