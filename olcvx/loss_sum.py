@@ -70,7 +70,7 @@ class LossSum:
         total, away = self._copy(), centre - self.mean
         total.count += weight
         total.mean = self.mean + away * (weight / total.count)
-        total.constant += float(away @ away) * weight * self.count / total.count
+        total.constant += float(away.dot(away)) * weight * self.count / total.count
         return total
 
     def without_others(self) -> Self:

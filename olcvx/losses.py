@@ -49,7 +49,7 @@ class Linear(Loss):
         self.constant = constant
 
     def value(self, x: Array) -> float:
-        return float(self.cost @ x) + self.constant
+        return float(self.cost.dot(x)) + self.constant
 
     def gradient(self, x: Array) -> Array:
         return self.cost.copy()
@@ -129,7 +129,7 @@ class SquaredDistance(VectorLoss):
 
     def value(self, x: Array) -> float:
         error = x - self.vector
-        return float(error @ error)
+        return float(error.dot(error))
 
     def gradient(self, x: Array) -> Array:
         return 2 * (x - self.vector)

@@ -113,7 +113,7 @@ class RFTL(Learner):
         self._total = self._total + gradient
         weight = self._rate.before(before, self._surprise(gradient))
         played, ahead = self._step, self._solve(self._total, weight, break_ties=False)
-        delta = float(self._total @ (played.point - ahead.point))
+        delta = float(self._total.dot(played.point - ahead.point))
         if before:
             delta += before * (played.value - ahead.value)
         if weight > before:
@@ -153,7 +153,7 @@ class RFTL(Learner):
 
     def _centred(self, cost: Array) -> Array:
         """`cost` without a part that is constant on K, where that would drown the rest."""
-        if cost @ cost <= 1e4 * self._weight * self._weight:
+        if cost.dot(cost) <= 1e4 * self._weight * self._weight:
             return cost
         rest = self.geometry._centred(cost)
         if rest is not cost:
