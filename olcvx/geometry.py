@@ -11,6 +11,7 @@ from olcvx import trees
 from olcvx.checks import positive_number
 from olcvx.errors import DeclarationError, InputError
 from olcvx.layout import Action, Array
+from olcvx.notation import as_typed
 from olcvx.regularizers import convex_term
 from olcvx.sets import ActionSet
 from olcvx.solvers.base import Extra, Step
@@ -261,4 +262,4 @@ class Geometry:
         self._values = dict(zip(keys, state["_values"], strict=True))
 
     def __repr__(self) -> str:
-        return f"Geometry(R = {trees.describe(self.R)}) on {self.K!r}"
+        return f"Geometry(R = {as_typed(self.R)}) on {self.K!r}"

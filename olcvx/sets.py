@@ -16,6 +16,7 @@ from olcvx import calculus, trees
 from olcvx.checks import positive_number, whole_number
 from olcvx.errors import DeclarationError, EmptySetError
 from olcvx.layout import Action, Array, Layout, as_array
+from olcvx.notation import as_typed
 
 if TYPE_CHECKING:
     from olcvx.geometry import Geometry
@@ -145,7 +146,7 @@ class ActionSet:
             for name, value in variable.attributes.items()
             if value is not None and value is not False
         ]
-        lines += [trees.describe(constraint, 96) for constraint in self._constraints[:10]]
+        lines += [as_typed(constraint) for constraint in self._constraints[:10]]
         if len(self._constraints) > 10:
             lines.append(f"and {len(self._constraints) - 10} more constraints")
         return f"{type(self).__name__} over {shapes}", lines or ["no constraints"]
@@ -177,7 +178,8 @@ def _violation(constraint: cp.Constraint, values: dict[int, Array]) -> float:
     has_formula = isinstance(constraint, cp.NonNeg | cp.Zero | cp.SOC | cp.PSD)
     if not (has_formula and all(np.isfinite(value).all() for value in sides)):
         return nan
-    return float(np.max(constraint.copy(list(map(cp.Constant, sides))).violation()))
+    with np.errstate(all="ignore"):  # CVXPY divides by zero at a cone's apex
+        return float(np.max(constraint.copy(list(map(cp.Constant, sides))).violation()))
 
 
 def implied_constraints(variable: cp.Variable, stand_in: cp.Expression) -> list[cp.Constraint]:

@@ -155,3 +155,14 @@ def test_every_step_of_a_long_entropy_run_is_solved(solver):
     geometry = Geometry(simplex(100), entropy, solver)
     for cost in np.random.default_rng(1).normal(size=(30, 100)).cumsum(axis=0) / 2:
         assert_allclose(geometry.argmin(cost), softmax(-cost), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "solver, flag, code", [("SCS", "status_val", -5), ("ECOS", "exitFlag", -4)]
+)
+def test_a_solver_that_catches_ctrl_c_does_not_swallow_it(solver, flag, code, monkeypatch):
+    module = pytest.importorskip(solver.lower())
+    geometry = Geometry(simplex(3), entropy, solver)
+    monkeypatch.setattr(module, "solve", lambda *args, **options: {"info": {flag: code}})
+    with pytest.raises(KeyboardInterrupt):
+        geometry.argmin([1, 2, 3])

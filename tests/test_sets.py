@@ -234,3 +234,10 @@ def test_a_snapshot_keeps_the_data_it_was_taken_with():
     frozen = trees.snapshot(buffer @ x + p * t + cp.huber(t, p))
     buffer[:], p.value = 0, 9
     assert evaluate(frozen, {x.id: np.ones(3), t.id: 2.0}) == 3 + 2 + 3
+
+
+def test_a_set_shows_its_constraints_as_they_are_typed():
+    x = cp.Variable(3, name="x")
+    K = ActionSet(x, [cp.sum(x) == 1, cp.norm(x) <= 1.05, cp.sum_squares(x[:2]) <= 20])
+    shown = [line.strip() for line in repr(K).splitlines()[1:]]
+    assert shown == ["sum(x) == 1", "norm(x, 2) <= 1.05", "sum_squares(x[0:2]) <= 20"]

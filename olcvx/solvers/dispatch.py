@@ -79,7 +79,15 @@ class Dispatcher:
                 self._methods.append(Fast(self.model, engine))
                 yield self._methods[-1]
 
+    @cached_property
+    def _own_method(self) -> Method | None:
+        """One that the set's oracle brings for this very R."""
+        offer = getattr(self.model.oracle, "own_method", None)
+        return None if offer is None else self._built(lambda: offer(self.model))
+
     def methods(self) -> Iterator[Method]:
+        if self._own_method is not None:
+            yield self._own_method
         if self.oracle_method is not None and self.oracle_method.takes_weight:
             yield self.oracle_method
         yield from self._fast_methods()

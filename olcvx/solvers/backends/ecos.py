@@ -9,6 +9,8 @@ from olcvx.layout import Array, Indices
 from olcvx.solvers.backends.base import Answer, Backend, Verdict, by_column
 from olcvx.solvers.program import Program, intersect
 
+_INTERRUPTED = -4
+
 
 class _Lifted(NamedTuple):
     """ECOS takes no quadratic, so with P = UᵀU it gets a last column t and a cone.
@@ -75,6 +77,8 @@ class Ecos(Backend):
             max_iters=300,
             verbose=False,
         )
+        if found["info"]["exitFlag"] == _INTERRUPTED:
+            raise KeyboardInterrupt  # ECOS catches Ctrl-C itself
         verdicts: dict[int, Verdict] = {1: "empty", 11: "empty", 2: "unbounded", 12: "unbounded"}
         verdict = verdicts.get(found["info"]["exitFlag"], "point")
         ends = [self.program.b.size]

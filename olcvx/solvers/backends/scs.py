@@ -48,6 +48,8 @@ class Scs(Backend):
         found = scs.solve(
             data | {"P": P, "c": q}, cones, verbose=False, eps_infeas=1e-10, **options
         )
+        if found["info"]["status_val"] == scs.SIGINT:
+            raise KeyboardInterrupt  # SCS catches Ctrl-C itself
         verdicts: dict[int, Verdict] = {1: "point", 2: "point", -1: "unbounded", -2: "empty"}
         verdict = verdicts.get(found["info"]["status_val"], "failed")
         return Answer(
