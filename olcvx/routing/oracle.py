@@ -10,7 +10,13 @@ from scipy.sparse.csgraph import dijkstra
 
 from olcvx.layout import Array, Indices, Mask
 from olcvx.routing.circuit import Circuit
+from olcvx.routing.pushing import WeightPushing
 from olcvx.routing.roads import Roads
+from olcvx.solvers.base import Method
+from olcvx.solvers.model import Model
+
+# On fewer arcs than this, a search within a corridor takes nearly as long as a full one.
+_SMALL = 10_000
 
 
 class ShortestPaths:
@@ -32,6 +38,9 @@ class ShortestPaths:
 
     def search(self) -> "Search":
         return Search(self)
+
+    def own_method(self, model: Model) -> Method:
+        return WeightPushing(self, model)
 
     @cached_property
     def forward(self) -> "Links":
@@ -101,6 +110,10 @@ class Search:
         self._reduced: Array | None = None
         self._circuit: tuple[bytes, Circuit] | None = None
         self.best: Indices = np.zeros(0, dtype=np.intp)
+
+    def unreduced(self, cost: Array) -> Array | None:
+        entries = self._oracle.entries
+        return cost[entries] if entries.size < _SMALL and cost.min() >= 0 else None
 
     def start(self, cost: Array) -> bool:
         if self._cost is not None and np.array_equal(cost, self._cost):

@@ -31,6 +31,9 @@ class Search(Protocol):
     def reduced(self) -> Array:
         """The columns' costs less a part that is constant on the set: ≥ 0, and 0 on `best`."""
 
+    def unreduced(self, cost: Array) -> Array | None:
+        """The columns' own costs, if they are ≥ 0 and `cheapest` is quicker without `start`."""
+
     def start(self, cost: Array) -> bool:
         """Take a cost over x, and set `best`. False declines it."""
 

@@ -7,6 +7,7 @@ that the answer mixes.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,10 +19,12 @@ from olcvx.solvers.columns import Search
 
 # Gaps relative to the point's marginal cost: small enough to stop, and to accept when stuck.
 _WANTED, _ACCEPTED = 1e-13, 1e-9
+_WANTED_NEARBY, _ROUNDING = 1e-10, 1e-15
 _NEGLIGIBLE = 1e-13
 _SLACK = 1 + 1e-6  # on the limit of a search, against rounding
 # Block exchanges settle a near answer in a pass or two. If so many do not, the answer is far off.
 _EXCHANGES = 8
+_NEARBY = 3
 _ATTEMPTS = 4
 _SINGLE_DROPS = 30
 _BARRIER_STEPS = 60
@@ -77,6 +80,20 @@ class Descent:
             corridor = self._search.within(found.marginal)
             tried = np.unique(np.concatenate([tried, corridor, *(p.mix.columns for p in passes)]))
         raise Stalled
+
+    def nearby(self, mix: Mix) -> tuple[Mix, float] | None:
+        """The minimizer and its gap, if a few exchanges reach it from this point.
+
+        It needs no cheapest vertex, so the costs may have a large part that is constant on the
+        set. The gap is therefore held to the size of the curved part.
+        """
+        curved = float(self._curvature[mix.columns] @ mix.amounts**2)
+        if self._cost[mix.columns] @ mix.amounts <= _WANTED_NEARBY / _ROUNDING * curved:
+            with suppress(Stalled):
+                for found in islice(self._exchanges(self._settle(mix.columns, None)), _NEARBY):
+                    if found.gap <= _WANTED_NEARBY * curved:
+                        return found.mix, found.gap
+        return None
 
     def _exchanges(self, mix: Mix) -> Iterator[_Pass]:
         """This point, and others that each come from the shortcuts of the one before."""

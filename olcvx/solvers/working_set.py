@@ -90,26 +90,37 @@ class WorkingSet:
         return self._model.padded(point, self._model.declared)
 
     def _step(self, mix: Mix, gap: float) -> Step:
-        point = np.zeros(self._model.size)
-        np.add.at(point, self._oracle.entries[mix.columns], mix.amounts)
-        np.minimum(point, 1.0, out=point)
+        point, entries = np.zeros(self._model.size), self._oracle.entries[mix.columns]
+        np.add.at(point, entries, mix.amounts)
+        point[entries] = np.minimum(point[entries], 1.0)
         return Step(point, self._model.R_value(self._padded(point)), None, gap)
 
     def _regularized(self, cost: Array, weight: float, curvature: Array | None = None) -> Step:
-        self._start(cost)
         curvature = self._curvature if curvature is None else curvature
+        self._warm, gap = self._nearby(cost, weight) or self._afresh(cost, weight, curvature)
+        return self._step(self._warm, weight * gap)
+
+    def _nearby(self, cost: Array, weight: float) -> tuple[Mix, float] | None:
+        """Most steps use the last one's columns, and a single search shows it."""
+        if self._warm is None or self._caps is not None:
+            return None
+        if (plain := self._search.unreduced(cost)) is None:
+            return None
+        with np.errstate(over="ignore"):
+            scaled = plain / weight
+        return Descent(self._search, scaled, self._curvature, None).nearby(self._warm)
+
+    def _afresh(self, cost: Array, weight: float, curvature: Array) -> tuple[Mix, float]:
+        self._start(cost)
         with np.errstate(over="ignore"):
             scaled = self._search.reduced / weight
         best = self._search.best
         warm = self._warm or Mix(np.sort(best), np.ones(best.size))
-        if self._caps is None:
-            # No column in use can cost more than the best vertex does when fully loaded.
-            columns = warm.columns[scaled[warm.columns] <= curvature[best].sum()]
-            mix, gap = Descent(self._search, scaled, curvature, None).run(np.union1d(columns, best))
-        else:
-            mix, gap = self._capped(self._caps, scaled, curvature, weight, warm)
-        self._warm = mix
-        return self._step(mix, weight * gap)
+        if self._caps is not None:
+            return self._capped(self._caps, scaled, curvature, weight, warm)
+        # No column in use can cost more than the best vertex does when fully loaded.
+        columns = warm.columns[scaled[warm.columns] <= curvature[best].sum()]
+        return Descent(self._search, scaled, curvature, None).run(np.union1d(columns, best))
 
     def _capped(
         self, caps: Caps, cost: Array, curvature: Array, weight: float, mix: Mix

@@ -51,7 +51,8 @@ def test_a_plans_chances_are_the_samplers_frequencies_though_its_flows_circle(ki
 @pytest.mark.parametrize("drift", [False, True])
 def test_the_estimator_is_given_the_chances_of_the_plan_drawn_from(kind, drift, monkeypatch):
     trip = random_trip(kind, 0)
-    K, costs = ol.PathPolytope(*trip.ends), iter(random_costs(trip, 40, 0))
+    K, rng = ol.PathPolytope(*trip.ends), np.random.default_rng(0)
+    costs = iter(rng.lognormal(size=(40, K.x.size)))
     router = ol.Router.over(K, ol.entropy, seed=0, feedback="route", drift=drift, eta=0.05)
     while router.rounds < 3 or np.abs(router.predict() - 0.5).min() > 0.4:
         drive_blind(router, [next(costs)])
