@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/.installed
 	$(BIN)/olcvx route
@@ -15,6 +15,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy olcvx
 
+bench: .venv-peers/.installed
+	$(ONE_THREAD) .venv-peers/bin/python -m benchmarks
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -25,3 +28,9 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[dev]"
 	touch $@ .venv/.installed
+
+# Peers are never dependencies. They import multiprocess and six without asking for them.
+.venv-peers/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install -q -e . pynol-xzp multiprocess universal-portfolios six
+	touch $@

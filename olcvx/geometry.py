@@ -220,7 +220,11 @@ class Geometry:
             if self.solver is not None:
                 lines.append(f"Why: solver={self.solver!r} forces it.")
             elif method is None:
-                lines.append(f"Why no faster method: {'; '.join(dispatcher.obstacles)}.")
+                named = (
+                    f"R = {trees.describe(self.R, 96)}{why[1:]}" if why.startswith("R ") else why
+                    for why in dispatcher.obstacles
+                )
+                lines.append(f"Why no faster method: {'; '.join(named)}.")
             else:
                 lines.append(f"Why: {method.why}.")
             counts = ", ".join(f"{count} by {name}" for name, count in self._tally.solved.items())

@@ -20,7 +20,7 @@ _EQUALITY, _ENDLESS = 5, 1e30
 
 def require_quadratic(terms: Terms) -> None:
     if not terms.is_quadratic:
-        raise Unsuitable("R is not a quadratic")
+        raise Unsuitable
 
 
 class DenseQP(Engine):

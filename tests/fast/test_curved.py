@@ -127,6 +127,7 @@ def test_a_set_that_sees_more_than_eigenvalues(extra):
 
 def test_explain_names_what_kept_a_declaration_off_a_fast_method():
     K = ol.simplex(3)
+    assert "norm1(x) is not strictly convex" in ol.Geometry(K, cp.norm1).explain()
     assert "log_sum_exp" in ol.Geometry(K, ol.euclidean(K.x) + cp.log_sum_exp(K.x)).explain()
     assert (
         "constraints[2]" in ol.Geometry(K.where(cp.norm(K.x[1:]) <= K.x[0]), ol.entropy).explain()

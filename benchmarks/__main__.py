@@ -1,0 +1,10 @@
+"""Run every speed benchmark in one process. `make bench` sets up the peers and one BLAS thread."""
+
+import sys
+
+from benchmarks import closed_forms, gradients, portfolio, routing, scaling, steps
+
+if __name__ == "__main__":
+    scripts = [steps, closed_forms, gradients, scaling, portfolio, routing]
+    verdicts = [script.main() for script in scripts]
+    sys.exit(not all(verdicts))
