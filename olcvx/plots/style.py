@@ -64,11 +64,12 @@ def legend(ax: "Axes", entries: Iterable[tuple[Any, str]], **options: Any) -> No
 
 def make_room(ax: "Axes", side: Literal["below", "right"]) -> None:
     """Shrink the axes by the size of their legend, unless a layout engine will see to that."""
-    figure, cell, box = ax.get_figure(), ax.get_subplotspec(), ax.get_legend()
-    if figure is None or cell is None or box is None or figure.get_layout_engine() is not None:
+    figure: Any = ax.figure  # which may be a subfigure
+    cell, box = ax.get_subplotspec(), ax.get_legend()
+    if cell is None or box is None or figure.get_layout_engine() is not None:
         return
     left, bottom, width, height = cell.get_position(figure).bounds
-    across, up = 1.2 * box.get_window_extent().size / figure.bbox.size
+    across, up = 1.2 * np.divide(box.get_window_extent().size, figure.bbox.size)
     across, up = (0, min(up, height / 2)) if side == "below" else (min(across, width / 2), 0)
     ax.set_position((left, bottom + up, width - across, height - up))
     ax.set_in_layout(True)  # so that a later tight_layout still moves them
