@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 
 from olcvx.errors import DeclarationError
 from olcvx.layout import Array, Indices, Mask
-from olcvx.routing.roads import Edge, _is_true
+from olcvx.routing.roads import Edge, is_true
 
 
 class Congestion:
@@ -36,7 +36,7 @@ class Congestion:
         if not G.is_directed():
             tail, head, edge = np.r_[tail, head], np.r_[head, tail], np.r_[edge, edge]
         self.tail, self.head, self.edge = tail, head, edge
-        self._through = np.array([_is_true(mark) for _, mark in G.nodes("through", default=True)])
+        self._through = np.array([is_true(mark) for _, mark in G.nodes("through", default=True)])
 
     def times(self, load: Array) -> Array:
         return self._free + self._slope * (load / self._capacity) ** self._power

@@ -30,7 +30,7 @@ class DayCosts(Linear):
 
 def read_day(roads: Roads, given: Any) -> Array:
     """The cost of each edge: infinite if it is closed, and NaN if none was given."""
-    if hasattr(given, "items") and not _is_indexed_by_position(roads, given):
+    if hasattr(given, "items") and not _is_indexed_by_position(given):
         costs = _from_mapping(roads, given)
     else:
         costs = as_array(given, "The costs")
@@ -81,9 +81,11 @@ def _first(roads: Roads, costs: Array, wrong: Mask) -> str:
     return f"The edge {roads.edges[wrong.argmax()]!r} costs {costs[wrong.argmax()]:g}"
 
 
-def _is_indexed_by_position(roads: Roads, given: Any) -> bool:
+def _is_indexed_by_position(given: Any) -> bool:
     """Whether this is a pandas Series, such as a table's row, whose labels are not edges."""
-    return hasattr(given, "iloc") and not any(isinstance(label, tuple) for label in given.keys())  # noqa: SIM118
+    return hasattr(given, "iloc") and not any(
+        isinstance(label, tuple) or "->" in str(label) for label in given.index
+    )
 
 
 def _from_mapping(roads: Roads, given: Any) -> Array:

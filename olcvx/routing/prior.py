@@ -1,6 +1,7 @@
 """The network's own weights as a first guess at its costs, in whatever unit they come."""
 
 import warnings
+from collections.abc import Hashable
 from typing import Any
 
 import networkx as nx
@@ -18,6 +19,11 @@ def read_prior(G: nx.Graph, roads: Roads, weight: Any) -> Array | None:
     """Each edge's weight as a number, or None where there is no prior."""
     if weight is None:
         return None
+    if callable(weight) or not isinstance(weight, Hashable):
+        raise DeclarationError(
+            f"weight must name an edge attribute, or be None; got a {type(weight).__name__}. "
+            "Put the numbers on the graph with nx.set_edge_attributes."
+        )
     if G.number_of_edges() != len(roads.edges):
         raise DeclarationError("G has changed since its PathPolytope was made. Make it again.")
     attributes = [data for *_, data in G.edges(data=True)]

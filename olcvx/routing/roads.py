@@ -41,7 +41,7 @@ class Roads:
             back = tail != head
             tail, head = np.append(tail, head[back]), np.append(head, tail[back])
             edge = np.append(edge, edge[back])
-        through = np.array([_is_true(mark) for _, mark in G.nodes(data="through", default=True)])
+        through = np.array([is_true(mark) for _, mark in G.nodes(data="through", default=True)])
         allowed = (through[tail] | (tail == self.source)) & (through[head] | (head == self.target))
         order = np.flatnonzero(allowed)[np.lexsort((head[allowed], tail[allowed]))]
         self.tail, self.head, self.edge = tail[order], head[order], edge[order]
@@ -89,6 +89,15 @@ class Roads:
                     positions[(*ends, *key)] = [position]
         return positions
 
+    @cached_property
+    def _by_text(self) -> dict[str, list[int]]:
+        """The edges under names such as "a->b", which head the columns of a table."""
+        positions: dict[str, list[int]] = {}
+        for name, found in self._positions.items():
+            if len(name) == 2:
+                positions.setdefault(f"{name[0]}->{name[1]}", []).extend(found)
+        return positions
+
     def names(self, name: Any) -> bool:
         try:
             return tuple(name) in self._positions
@@ -96,8 +105,11 @@ class Roads:
             return False
 
     def matching(self, name: Any) -> list[int]:
-        """The positions of the edges that (u, v) or (u, v, key) names."""
-        if not isinstance(name, str) and self.names(name):
+        """The positions of the edges that (u, v), (u, v, key) or "u->v" names."""
+        if isinstance(name, str):
+            if found := self._by_text.get("->".join(end.strip() for end in name.split("->"))):
+                return found
+        elif self.names(name):
             return self._positions[tuple(name)]
         form = "(u, v) or (u, v, key)" if self.is_multigraph else "(u, v)"
         remedy = f"Name an edge as {form}, as in .edges."
@@ -120,7 +132,7 @@ class Roads:
         return first
 
 
-def _is_true(mark: Any) -> bool:
+def is_true(mark: Any) -> bool:
     # GraphML, as OSMnx writes it, holds every attribute as text.
     return mark.strip().lower() not in ("false", "0") if isinstance(mark, str) else bool(mark)
 

@@ -128,11 +128,12 @@ def test_where_the_prior_comes_from(attributes, weight, share):
         ({"weight": "time"}, "No edge has the attribute 'time'.*'name'"),
         ({"weight": "name"}, r"'name' is 'High Street' on the edge \(0, 1\)"),
         ({"weight": "slope"}, "not a negative one"),
+        ({"weight": np.ones(1)}, "must name an edge attribute"),
         ({"feedback": "bandit"}, "'full' or 'route'"),
         ({"drift": 0.9}, "True or False"),
         ({"seed": -1}, "seed must be"),
     ],
-    ids=["absent", "text", "negative", "feedback", "drift", "seed"],
+    ids=["absent", "text", "negative", "array", "feedback", "drift", "seed"],
 )
 def test_bad_options_are_refused(options, message):
     G = nx.Graph([(0, 1, {"name": "High Street", "slope": -1})])
@@ -152,6 +153,14 @@ def test_costs_in_every_form_teach_the_same():
     expected, _ = drive(ol.Router(*trip.ends), costs)
     for form in forms:
         assert_array_equal(drive(ol.Router(*trip.ends), map(form, costs))[0], expected)
+
+
+@pytest.mark.parametrize("label", [tuple, "->".join, " -> ".join], ids=["pair", "text", "spaced"])
+def test_a_tables_columns_are_matched_to_edges_by_name(label):
+    costs, edges = trap(6), list(two_ways()[0].edges)
+    table = pd.DataFrame(costs, columns=[label(edge) for edge in edges]).iloc[:, ::-1]
+    by_name, in_order = (ol.play(ol.Router(*two_ways()), days) for days in (table, costs))
+    assert_array_equal(by_name.actions, in_order.actions)
 
 
 BAD_COSTS = {
