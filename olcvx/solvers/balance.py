@@ -20,8 +20,8 @@ from olcvx.solvers.rows import Rows
 _VISIBLE = 1e-5
 # A row is balanced anew if its largest entry is below this share.
 _SMALL = 1e-3
-# The most work, as rows² × columns, spent on one elimination.
-_LIMIT = 3e7
+# The most rows, and the most work as rows² × columns, of one elimination.
+_ROW_LIMIT, _WORK_LIMIT = 300, 5e8
 # Parts of a row below this have underflowed, and need no balance.
 _NEGLIGIBLE = 1e-290
 
@@ -43,7 +43,7 @@ class Balance:
             return point
         work = point.work
         for _ in range(3):
-            if work.sum() ** 2 * z.size > _LIMIT:
+            if work.sum() > _ROW_LIMIT or work.sum() ** 2 * z.size > _WORK_LIMIT:
                 break
             better = self._balanced(response, weights, point, work)
             if better is None:

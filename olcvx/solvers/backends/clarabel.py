@@ -33,8 +33,10 @@ class Clarabel(Backend):
             "max_step_fraction": 0.9 if is_small or cones["exp"] or cones["p3d"] else 0.99,
             "tol_ktratio": 1e-10,
         }
-        # With both these cones, as in log_det, the last digit takes a third of the iterations.
-        tolerance = 1e-14 if is_small else 1e-11 if cones["psd"] and cones["exp"] else 1e-12
+        # Pushed to the last digits on a semidefinite cone, Clarabel can panic and print a trace.
+        tolerance = 1e-14 if is_small and not cones["psd"] else 1e-12
+        if cones["psd"] and cones["exp"]:
+            tolerance = 1e-11  # as in log_det, where one more digit takes a third of the iterations
         # A split semidefinite cone is faster, but its multipliers are less exact.
         whole = {"chordal_decomposition_enable": False}
         careful = whole | {"max_step_fraction": 0.9, "min_switch_step_length": 1e-3}
