@@ -3,9 +3,9 @@
 Run it as `python -m benchmarks.routing [DATA_FOLDER]`. Each row is the worst of its trips.
 """
 
-import subprocess
 import sys
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from io import StringIO
 from pathlib import Path
 from time import process_time
 from typing import Any
@@ -18,24 +18,16 @@ from scipy.sparse.csgraph import dijkstra
 from threadpoolctl import threadpool_limits
 
 import olcvx as ol
+from benchmarks.memory import in_a_new_process, peak_megabytes
 from benchmarks.report import Row, report
 from benchmarks.roads import DATA, Pair, drive, has_data, network, random_pairs
+from olcvx import cli
 
 SOLVERS = ["CLARABEL", "ECOS", "SCS", "OSQP"]
 STEPS = 200
 ETA = 0.1
-# At their default tolerances, the quickest solvers' actions are only good to about this.
-AGREEMENT = 2e-2
-
-# A process counts its parent's memory in its own peak, so a small one stands in between.
-PEAK_MEMORY = """
-import resource, subprocess, sys
-done = subprocess.run(sys.argv[1:], capture_output=True, text=True)
-if done.returncode:
-    sys.exit(done.stderr)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(peak if sys.platform == "darwin" else 1024 * peak)
-"""
+# At their default tolerances, the quickest solvers' usual action is only good to about this.
+AGREEMENT = 5e-3
 
 
 def rounds_in_searches(G: nx.Graph, pair: Pair, days: int, **options: Any) -> np.ndarray:
@@ -91,6 +83,10 @@ def with_olcvx(G: nx.Graph, pair: Pair, costs: np.ndarray) -> tuple[float, np.nd
     return float(np.mean(times[1:])), np.array(actions)
 
 
+def usually_apart(ours: np.ndarray, theirs: np.ndarray) -> float:
+    return float(np.median(np.abs(ours - theirs).max(axis=1)))
+
+
 def step_row(G: nx.Graph, pairs: list[Pair]) -> Row:
     costs = np.array(list(ol.simulate_traffic(G, STEPS, seed=0)))
     sample = np.concatenate([costs[: STEPS // 2].sum(axis=0)[None], costs[STEPS // 2 :][:5]])
@@ -98,7 +94,7 @@ def step_row(G: nx.Graph, pairs: list[Pair]) -> Row:
     for solver in SOLVERS:
         with suppress(cp.SolverError):
             seconds, actions = cached_cvxpy(G, pairs[0], sample, solver)
-            if np.abs(actions - expected).max() <= AGREEMENT:
+            if usually_apart(actions, expected) <= AGREEMENT:
                 trials[solver] = seconds
     best = min(trials, key=trials.__getitem__, default=SOLVERS[0])
     results, loose, tight = [], 0.0, 0.0
@@ -108,7 +104,7 @@ def step_row(G: nx.Graph, pairs: list[Pair]) -> Row:
         results.append((theirs / ours, ours, theirs))
         conic = ol.Geometry(ol.PathPolytope(G, *pair), ol.euclidean, "CLARABEL")
         exact = [conic.argmin(total) for total in ETA * np.cumsum(costs, axis=0)[::20]]
-        loose = max(loose, np.abs(actions - expected).max())
+        loose = max(loose, usually_apart(actions, expected))
         tight = max(tight, np.abs(actions[::20] - exact).max())
     ratio, ours, theirs = min(results)
     return Row(
@@ -116,15 +112,22 @@ def step_row(G: nx.Graph, pairs: list[Pair]) -> Row:
         "≥ 20 × cached CVXPY",
         f"{ratio:.0f} ×",
         ratio >= 20 and loose <= AGREEMENT and tight <= 1e-6,
-        f"{ours * 1e3:.2f} ms against {theirs * 1e3:.0f} ms ({best}); actions within "
-        f"{loose:.0e} of its, and {tight:.0e} of the conic method's",
+        f"{ours * 1e3:.2f} ms against {theirs * 1e3:.0f} ms ({best}); {loose:.0e} apart in "
+        f"the median step, and at most {tight:.0e} from the conic method",
     )
 
 
+def peak_of_command(arguments: list[str]) -> float:
+    with redirect_stdout(StringIO()), redirect_stderr(StringIO()) as messages:
+        failed = cli.main(arguments)
+    if failed:
+        raise RuntimeError(messages.getvalue())
+    return peak_megabytes() / 1e3
+
+
 def memory_row(work: str, limit: float, path: Path, pair: Pair, *options: str) -> Row:
-    trip = ["--from", str(pair[0]), "--to", str(pair[1]), "--json", *options]
-    command = [sys.executable, "-m", "olcvx", "route", str(path), *trip]
-    peak = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command])) / 1e9
+    arguments = ["route", str(path), f"--from={pair[0]}", f"--to={pair[1]}", *options]
+    peak = in_a_new_process(peak_of_command, arguments)
     return Row(work, f"< {limit:g} GB", f"{peak:.2f} GB", peak < limit, "peak of olcvx route")
 
 

@@ -89,9 +89,11 @@ def _is_indexed_by_position(given: Any) -> bool:
 
 
 def _from_mapping(roads: Roads, given: Any) -> Array:
-    pairs = list(given.items())
-    positions = np.array([roads.position(name) for name, _ in pairs], dtype=np.intp)
-    values = as_array([value for _, value in pairs], "The costs")
+    names = list(given.keys())
+    positions = np.arange(len(names))
+    if names != roads.edges:  # looking up a city's edges would take longer than the step
+        positions = np.array([roads.position(name) for name in names], dtype=np.intp)
+    values = as_array([value for _, value in given.items()], "The costs")
     if values.ndim != 1:
         raise InputError("The costs must give one number for each edge, not several.")
     costs = np.full(len(roads.edges), np.nan)

@@ -173,13 +173,11 @@ class PathPolytope(ActionSet):
 
     def _unbalanced(self, flow: Array) -> int | None:
         roads = self._roads
-        size = len(roads.nodes)
-        if roads.is_directed:
-            error = np.bincount(roads.ends[1], flow, size) - np.bincount(roads.ends[0], flow, size)
-            error[[roads.source, roads.target]] += 1, -1
-            error = np.abs(error)
-        else:
-            return None
+        if not roads.is_directed:
+            return None  # the flow does not say which way it runs
+        leaving, arriving = (np.bincount(end, flow, len(roads.nodes)) for end in roads.ends)
+        leaving[[roads.source, roads.target]] += -1, 1
+        error = np.abs(arriving - leaving)
         return int(error.argmax()) if error.max() > _IMBALANCE else None
 
     def path_entropy(self) -> cp.Expression:

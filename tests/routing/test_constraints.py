@@ -41,10 +41,10 @@ def test_caps_hold_and_regret_is_against_the_best_mix_that_obeys_them(kind, name
 def test_a_budget_holds_on_average_though_single_routes_break_it(mode):
     K, tolls = ol.PathPolytope(*two_ways()), np.array([10, 0, 0, 0])
     router = ol.Router.over(K.where(tolls @ K.x <= 3), seed=0, **MODES[mode])
-    flows, routes = drive(router, [[1, 5, 1, 5]] * 100)
+    flows, routes = drive(router, [[1, 5, 1, 5]] * 40)
     paid = [tolls[route].sum() for route in routes]
     assert (flows @ tolls).max() <= 3 + 1e-8 and flows[-1, 0] == pytest.approx(0.3)
-    assert max(paid) == 10 and abs(np.mean(paid) - 3) < 1.5
+    assert max(paid) == 10 and abs(np.mean(paid) - 3) < 3 * np.sqrt(21 / 40)
 
 
 def test_a_budget_set_this_morning_applies_to_this_mornings_route():

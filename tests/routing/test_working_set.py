@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import olcvx as ol
-from tests.routing.graphs import KINDS, grid, random_costs, random_trip
+from tests.routing.graphs import KINDS, grid, random_costs, random_trip, two_ways
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 SEEDS = range(3)
@@ -91,6 +91,15 @@ def test_a_grid_from_one_route_to_thousands(eta):
     expected = ol.Geometry(K, ol.euclidean, "CLARABEL").argmin(eta * costs)
     assert_allclose(tuned.argmin(eta * costs), expected, atol=1e-6)
     assert_no_other_method(tuned)
+
+
+@pytest.mark.parametrize("size", [1e2, 1e5, 1e9, 1e14])
+def test_a_warm_start_sees_a_small_gain_beside_large_costs(size):
+    geometry = ol.Geometry(ol.PathPolytope(*two_ways()), ol.euclidean)
+    for lead in 4, 2 - 2**-4, 0, 1, -4:
+        share = np.clip(0.5 + lead / 4, 0, 1)
+        flow = geometry.argmin(size + np.array([0, lead, 0, 0]))
+        assert_allclose(flow, [share, 1 - share] * 2, atol=1e-9)
 
 
 @every_kind
