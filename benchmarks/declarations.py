@@ -96,3 +96,28 @@ def moving_caps(n: int) -> Case:
         caps.value = shares * (1 + 0.1 * np.sin(t / 10 + np.arange(10)))
 
     return Case(x, [*constraints, groups @ x <= caps], R, move)
+
+
+def nuclear_ball(n: int) -> Case:
+    X = cp.Variable((n, n))
+    return Case(X, [cp.norm(X, "nuc") <= 1], cp.sum_squares(X) / 2)
+
+
+def soft_limit(n: int) -> Case:
+    x = cp.Variable(n)
+    return Case(x, [cp.log_sum_exp(x) <= np.log(n) + 0.2, x >= -2], cp.sum_squares(x) / 2)
+
+
+def p_norm(n: int) -> Case:
+    x, constraints, _, _ = l1_ball(n)
+    return Case(x, constraints, cp.norm(x, 1.5) ** 2)
+
+
+def moving_balls(n: int) -> Case:
+    x, constraints, R, _ = two_balls(n)
+    radius = cp.Parameter(nonneg=True, value=1.0)
+
+    def move(t: int) -> None:
+        radius.value = 1 + 0.3 * np.sin(t / 10)
+
+    return Case(x, [cp.norm(x) <= radius, constraints[1]], R, move)

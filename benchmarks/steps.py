@@ -40,7 +40,15 @@ OTHERS = [
     ("Two balls, ½‖x‖², n = 20", lambda: declare.two_balls(20)),
     ("Density matrices 6 × 6, von Neumann entropy", lambda: declare.density_matrices(6)),
     ("Correlation matrices 10 × 10, ½‖X‖²", lambda: declare.correlation_matrices(10)),
+    ("Nuclear-norm ball 12 × 12, ½‖X‖²", lambda: declare.nuclear_ball(12)),
     ("Simplex with caps that move each round, n = 100", lambda: declare.moving_caps(100)),
+]
+# On the conic method, where the solver's own time leads and olcvx asks it for more digits.
+HARD = [
+    ("Two balls, ½‖x‖², n = 500", lambda: declare.two_balls(500)),
+    ("A limit on log_sum_exp, ½‖x‖², n = 200", lambda: declare.soft_limit(200)),
+    ("ℓ1 ball, a squared 1.5-norm, n = 200", lambda: declare.p_norm(200)),
+    ("Two balls, one radius moving each round, n = 20", lambda: declare.moving_balls(20)),
 ]
 
 
@@ -76,19 +84,24 @@ def timed(loop: Iterator[np.ndarray]) -> tuple[float, np.ndarray]:
 
 
 def fastest_loop(case: Case, costs: np.ndarray, eta: float) -> tuple[float, np.ndarray, str]:
-    """Try each solver on 20 rounds from the middle of the run, then run the best that lasts."""
-    middle = len(costs) // 2
-    sample = np.concatenate([costs[:middle].sum(axis=0)[None], costs[middle : middle + 20]])
-    trials = {}
+    """Try each solver on short stretches of the run, then run in full any that might be best."""
+    totals, trials = costs.cumsum(axis=0), {}
     for solver in SOLVERS:
         with suppress(cp.SolverError):
-            loop = with_cvxpy(case, sample, solver, eta)
-            next(loop)
-            trials[solver] = timed(loop)[0]
+            times = []
+            for start in np.linspace(0, len(costs) - 7, 4).astype(int):
+                stretch = np.concatenate([totals[start][None], costs[start + 1 : start + 7]])
+                loop = with_cvxpy(case, stretch, solver, eta)
+                next(loop)
+                times.append(timed(loop)[0])
+            trials[solver] = np.mean(times)
+    best = np.inf, costs, "no solver"
     for solver in sorted(trials, key=trials.__getitem__):
         with suppress(cp.SolverError):
-            return *timed(with_cvxpy(case, costs, solver, eta)), solver
-    raise SystemExit("No solver gets through this run.")
+            if trials[solver] < best[0]:
+                seconds, actions = timed(with_cvxpy(case, costs, solver, eta))
+                best = (seconds, actions, solver) if seconds < best[0] else best
+    return best
 
 
 def row(name: str, build: Callable[[], Case], target: int, rounds: int, eta: float) -> Row:
@@ -106,6 +119,8 @@ def row(name: str, build: Callable[[], Case], target: int, rounds: int, eta: flo
 def main(eta: float = ETA) -> bool:
     rows = [row(name, build, target, 1000, eta) for name, build, target in TARGETS]
     rows += [row(name, build, 1, 200, eta) for name, build in OTHERS]
+    hard = [row(name, build, 1, 200, eta) for name, build in HARD]
+    report("Known hard cases, which leave the exit status alone", hard)
     return report(f"RFTL rounds at η = {eta:g}: times faster than a cached CVXPY loop", rows)
 
 

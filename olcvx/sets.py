@@ -5,7 +5,7 @@ import html
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from math import isnan, nan
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -20,13 +20,6 @@ from olcvx.notation import as_typed
 
 if TYPE_CHECKING:
     from olcvx.geometry import Geometry
-
-
-class Oracle(Protocol):
-    """A way to minimize a linear cost over a set that is faster than a solver."""
-
-    def lowest(self, cost: Array) -> Array | None:
-        """A flat point of the set with the least cost, or None to decline this cost."""
 
 
 class ActionSet:
@@ -44,7 +37,8 @@ class ActionSet:
     False
     """
 
-    _oracle: Oracle | None = None
+    # A way to minimize linear costs that is faster than a solver; see solvers/columns.py.
+    _oracle: object | None = None
 
     def __init__(
         self,

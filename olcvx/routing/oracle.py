@@ -28,14 +28,6 @@ class ShortestPaths:
         self.caps = caps
         self.tail, self.head, self.entries = roads.tail[arcs], roads.head[arcs], roads.edge[arcs]
 
-    def lowest(self, cost: Array) -> Array | None:
-        search = self.search()
-        if self.caps or not search.start(cost):
-            return None
-        point = np.zeros(cost.size)
-        point[self.entries[search.best]] = 1
-        return point
-
     def search(self) -> "Search":
         return Search(self)
 
