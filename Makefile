@@ -32,5 +32,5 @@ $(BIN)/python:
 # Peers are never dependencies. They import multiprocess and six without asking for them.
 .venv-peers/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install -q -e . pynol-xzp multiprocess universal-portfolios six
+	.venv-peers/bin/python -m pip install -q -e . pynol-xzp multiprocess universal-portfolios six threadpoolctl
 	touch $@
