@@ -127,6 +127,22 @@ def test_node_file_beside_the_network(tmp_path, header):
     assert (G.graph["weight"], G[1][2][0]["weight"]) == ("length", 5)
 
 
+@pytest.mark.parametrize(
+    "network, nodes",
+    [
+        ("Coast_network_2016_01.tntp", "Coast_nodes_2016_01.tntp"),
+        ("Town_Net.tntp", "town_Nodes.tntp"),
+        ("Barnet_net.tntp", "Barnet_node.tntp"),
+        ("Town.tntp", "Town_node.tntp"),
+        ("Barnet.tntp", "Barnet_node.tntp"),
+    ],
+)
+def test_names_of_the_node_file(tmp_path, network, nodes):
+    written(tmp_path, "Another_node.tntp", "2 9 9\n")
+    written(tmp_path, nodes, "2 -3 4\n")
+    assert read_network(written(tmp_path, network, TNTP)).nodes[2] == {"x": -3, "y": 4}
+
+
 def test_a_broken_node_file_costs_only_the_coordinates(tmp_path):
     written(tmp_path, "Town_node.tntp", "1 0 0\n2 east 4\n")
     with pytest.warns(OlcvxWarning, match="line 2.*without coordinates"):

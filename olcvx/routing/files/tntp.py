@@ -188,11 +188,15 @@ def _check_complete(file: _File) -> None:
 
 
 def _coordinates_beside(network: Path) -> dict[int, tuple[float, float]]:
-    stem = re.sub(r"[_.-]?net(work)?$", "", network.stem.casefold())
-    name = re.compile(rf"{re.escape(stem)}[_.-]?nodes?{re.escape(network.suffix.casefold())}")
+    # The word may stand mid-name, as in Goldcoast_network_2016_01.tntp.
+    parts = re.fullmatch(r"(.*[_.-]|)net(?:work)?([_.-].*)", network.name, re.IGNORECASE)
+    before, after = parts.groups() if parts else (network.stem, network.suffix)
+    name = re.compile(
+        rf"{re.escape(before.rstrip('_.-'))}[_.-]?nodes?{re.escape(after)}", re.IGNORECASE
+    )
     try:
         for path in sorted(network.parent.iterdir()):
-            if name.fullmatch(path.name.casefold()):
+            if name.fullmatch(path.name):
                 return _coordinates(checked_path(path, "bytes in a network file"))
     except (InputError, OSError) as error:  # Routing needs no coordinates.
         warn(f"{error} The network was read without coordinates.")
