@@ -185,8 +185,7 @@ class Router(Learner):
         if self._stability is None:
             return None
         price = self._strategy.price(self._strategy.beginning, self._experience, u)
-        rounding = 1e-13 * float(np.abs(self._experience.memories[0].measured) @ u)
-        bound = self._stability + self._weight * price.size + price.offset + rounding
+        bound = self._stability + self._weight * price.size + price.offset
         return bound if price.instead is None else None
 
     def next_action(self) -> Array:

@@ -139,10 +139,11 @@ class Strategy:
         if not self._is_sum_of_squares:
             least = self._geometry.centre.value - self._geometry.centre.gap
         start = start._replace(unit=now.unit)
-        offset = 0.0
+        # Flows obey their constraints only to rounding, which shows where the bound is tight.
+        offset = 1e-12 * float(np.abs(self._total(now)) @ np.abs(point))
         if (total := self._total(start)).any():
             first = self._first_leader(start)
-            offset = float(total @ (point - first.point)) + first.gap
+            offset += float(total @ (point - first.point)) + first.gap
             offset -= start.weight * (first.value - least) if start.weight else 0
         return Price(value - least, offset, None if point is u else point)
 

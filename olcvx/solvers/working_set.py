@@ -14,9 +14,10 @@ from olcvx.solvers.model import Model
 
 # A column ties with the best if it adds less than this share of the best vertex's cost.
 _TIE = 1e-12
-# The method of multipliers tightens its penalty until the caps hold to within _FEASIBLE.
+# The method of multipliers tightens its penalty until the caps hold to within _EXACT of their
+# largest coefficient, which may be in cents or metres. If it cannot, _FEASIBLE will do.
 _SOFTNESS = [1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11, 1e-12, 1e-12]
-_FEASIBLE = 1e-10
+_EXACT, _FEASIBLE = 1e-12, 1e-10
 
 
 class WorkingSet:
@@ -126,16 +127,23 @@ class WorkingSet:
         self, caps: Caps, cost: Array, curvature: Array, weight: float, mix: Mix
     ) -> tuple[Mix, float]:
         caps.anchor = np.zeros(caps.limits.size) + self._prices / weight
-        for softness in _SOFTNESS:
-            caps.softness = softness / curvature.max()
-            mix, gap = Descent(self._search, cost, curvature, caps).run(mix.columns, mix)
-            assert mix.prices is not None
-            caps.anchor = mix.prices
-            excess = caps.excess(mix.columns, mix.amounts)
-            if np.where(mix.prices > 0, np.abs(excess), excess).max(initial=0) <= _FEASIBLE:
-                self._prices = weight * mix.prices
-                return mix, gap + float(mix.prices @ np.abs(excess))
-        raise Stalled
+        closest, least = None, _FEASIBLE
+        with suppress(Stalled):
+            for softness in _SOFTNESS:
+                caps.softness = softness / curvature.max()
+                mix, gap = Descent(self._search, cost, curvature, caps).run(mix.columns, mix)
+                assert mix.prices is not None
+                caps.anchor = mix.prices
+                excess = caps.excess(mix.columns, mix.amounts)
+                error = np.where(mix.prices > 0, np.abs(excess), excess).max(initial=0)
+                if error <= least:
+                    closest, least = (mix, gap + float(mix.prices @ np.abs(excess))), error
+                    self._prices = weight * mix.prices
+                if error <= _EXACT:
+                    break
+        if closest is None:
+            raise Stalled
+        return closest
 
     def _lowest(self, cost: Array, break_ties: bool = True) -> Step:
         """The least linear cost, with ties broken by R."""

@@ -37,6 +37,18 @@ def test_caps_hold_and_regret_is_against_the_best_mix_that_obeys_them(kind, name
     assert run.regret <= run.bound
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", [3, 5, 10])
+def test_a_large_budget_with_nothing_to_spare_is_kept_and_so_is_the_bound(kind, seed):
+    trip = random_trip(kind, seed)
+    K = ol.PathPolytope(*trip.ends)
+    tolls = 1e5 * np.random.default_rng(seed).integers(3, size=len(trip.edges))
+    K = K.where(tolls @ K.x <= trip.least(tolls))
+    run = ol.play(ol.Router.over(K), random_costs(trip, 12, seed))
+    assert (np.vstack([run.actions, run.best_action]) @ tolls).max() <= trip.least(tolls) + 1e-6
+    assert run.regret <= run.bound
+
+
 @every_mode
 def test_a_budget_holds_on_average_though_single_routes_break_it(mode):
     K, tolls = ol.PathPolytope(*two_ways()), np.array([10, 0, 0, 0])
