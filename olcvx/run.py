@@ -231,6 +231,8 @@ class Run:
         curve += curves.weights * price.size
         if price.instead is not None:
             curve += self._regret_curve - record.regret_curve(price.instead)
+            # This form can be an identity, and that point lies in K only to the method's tolerance.
+            curve += 1e-10 * np.abs(curve)
         # Regret is a difference of long sums, and a tight bound has to allow for their rounding.
         curve += 1e-14 * (curves.volume + abs(self.best_loss))
         return curve if np.isfinite(curve).all() else None

@@ -21,6 +21,9 @@ from olcvx.notation import as_typed
 if TYPE_CHECKING:
     from olcvx.geometry import Geometry
 
+# Past this size a constraint's rounding would near the tolerance, which then grows in proportion.
+_LARGE = 1e4
+
 
 class ActionSet:
     """A convex set K, declared in CVXPY.
@@ -85,8 +88,9 @@ class ActionSet:
     def contains(self, point: Action, *, tolerance: float = 1e-6) -> bool:
         """Whether `point` obeys every constraint to within `tolerance`.
 
-        Where that cannot be read off, as with auxiliary variables, it is whether some point of
-        the set differs from `point` by at most `tolerance` in every entry.
+        A constraint whose sides pass 10,000 is allowed `tolerance` for each 10,000. Where the
+        answer cannot be read off, as with auxiliary variables, it is whether some point of the
+        set differs from `point` by at most `tolerance` in every entry.
         """
         flat = self.layout.flatten(point)
         tolerance = positive_number(tolerance, "tolerance", or_zero=True)
@@ -167,7 +171,9 @@ def _violation(constraint: cp.Constraint, values: dict[int, Array]) -> float:
         if not all(np.isfinite(value).all() for value in sides):
             return nan  # outside an atom's domain, perhaps only by rounding
         is_equality = isinstance(constraint, cp.constraints.Equality)
-        return float(np.max(np.abs(left - right) if is_equality else left - right, initial=0))
+        excess = np.abs(left - right) if is_equality else left - right
+        unit = np.maximum(np.minimum(np.abs(left), np.abs(right)) / _LARGE, 1)
+        return float(np.max(excess / unit, initial=0))
     sides = [calculus.evaluate(side, values) for side in constraint.args]
     has_formula = isinstance(constraint, cp.NonNeg | cp.Zero | cp.SOC | cp.PSD)
     if not (has_formula and all(np.isfinite(value).all() for value in sides)):

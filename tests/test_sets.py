@@ -241,3 +241,12 @@ def test_a_set_shows_its_constraints_as_they_are_typed():
     K = ActionSet(x, [cp.sum(x) == 1, cp.norm(x) <= 1.05, cp.sum_squares(x[:2]) <= 20])
     shown = [line.strip() for line in repr(K).splitlines()[1:]]
     assert shown == ["sum(x) == 1", "norm(x, 2) <= 1.05", "sum_squares(x[0:2]) <= 20"]
+
+
+def test_a_large_constraint_is_allowed_its_rounding_and_a_small_one_beside_it_is_not():
+    x = cp.Variable(3)
+    K = ActionSet(x, [x >= 0, x[0] + x[1] == 1e9, x[2] <= 1])
+    assert K.contains([4e8, 6e8 + 1e-3, 1])
+    assert not K.contains([4e8, 6e8 + 1, 1])
+    assert not K.contains([4e8, 6e8, 1 + 1e-5])
+    assert not K.contains([4e8, 6e8 + 1e-3, 1], tolerance=0)

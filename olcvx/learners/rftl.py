@@ -139,7 +139,9 @@ class RFTL(Learner):
         self._leader = ahead if self._weight == weight > 0 else None
         if self._stability is not None:
             proved = self._weight >= weight and isfinite(delta)
-            self._stability = self._stability + delta + ahead.gap if proved else None
+            # δ is a difference of values of R, and a tight bound has to allow for their rounding.
+            doubt = ahead.gap + 1e-14 * weight * abs(ahead.value) if weight else ahead.gap
+            self._stability = self._stability + delta + doubt if proved else None
 
     def _current_leader(self) -> Step:
         if self._leader is None:
