@@ -1,7 +1,8 @@
 """A polyhedron and one more convex constraint: search for that constraint's multiplier."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
@@ -13,15 +14,29 @@ from olcvx.solvers.base import Unsuitable
 from olcvx.solvers.engine import Engine, Found, slopes_without
 from olcvx.solvers.model import Model
 from olcvx.solvers.reader import read_terms
+from olcvx.solvers.separable import is_separable
 from olcvx.solvers.terms import Terms
 
+# Up to this many entries, a limit that couples them is worth a dense factorization for each price.
+_COUPLED_LIMIT = 300
 
-class Limit(NamedTuple):
+
+@dataclass(frozen=True)
+class Limit:
     """terms(z) ≤ level, as read from K's constraint at `position`."""
 
     position: int
     terms: Terms
     level: float
+
+    @cached_property
+    def is_strictly_convex(self) -> bool:
+        """Whether it plainly is, so that no two points on it tie for a linear cost."""
+        terms = self.terms
+        if terms.coupling is None or terms.linear.size > _COUPLED_LIMIT:
+            return is_separable(terms)
+        least, *_, most = np.linalg.eigvalsh(terms.hessian().toarray())
+        return bool(least > 1e-9 * most)
 
 
 def read_limit(model: Model) -> Limit:
@@ -111,6 +126,15 @@ class Budget(Engine):
         priced = Terms.zero(cost.size).plus(limit, multiplier)
         slopes = slopes_without(priced, terms, found.z, found.slopes)
         return Found(found.z, slopes, found.gap + multiplier * abs(over))
+
+    def lowest(self, cost: Array) -> Array | None:
+        """Where a strictly convex limit binds, a little of it in the objective changes nothing."""
+        limit = self._limit
+        if not (cost.any() and limit.is_strictly_convex):
+            return None
+        little = Terms.zero(cost.size).plus(limit.terms, 1e-6 / max(abs(limit.level), 1))
+        found = self.minimize(little, cost / np.abs(cost).max())
+        return found.z if found is not None and self._multiplier > 0 else None
 
     def _root(self, excess: Callable[[float], float], size: float) -> float:
         near, factor = self._multiplier, 1 + self._spread

@@ -5,7 +5,7 @@ from functools import partial
 
 from olcvx.solvers.ball import Ball
 from olcvx.solvers.base import Unsuitable
-from olcvx.solvers.budget import Budget, read_limit
+from olcvx.solvers.budget import Budget, Limit, read_limit
 from olcvx.solvers.dense_qp import DenseQP
 from olcvx.solvers.ellipsoid import ellipsoid
 from olcvx.solvers.engine import Engine, InTurn, on_free_columns
@@ -50,18 +50,35 @@ def _polyhedral(model: Model, position: int) -> Engine:
     return _ON_POLYHEDRA[position](model.polyhedron, terms)
 
 
+def _around(model: Model, limit: Limit) -> Polyhedron:
+    """K without the limit, which must leave a polyhedron."""
+    rest = model.without(limit.position)
+    if rest.curved.b.size:
+        raise Unsuitable
+    if limit.terms.curves:
+        return rest.polyhedron.within(*limit.terms.domain).simplified()
+    return rest.polyhedron
+
+
+def for_linear_costs(model: Model) -> Engine:
+    """An engine for a cost alone within one strictly convex limit, whichever method suits R."""
+    if not (model.is_whole and model.curved.b.size and model.unread_domain is None):
+        raise Unsuitable
+    limit = read_limit(model)
+    if not limit.is_strictly_convex:
+        raise Unsuitable
+    polyhedron = _around(model, limit)
+    ball = partial(Ball, polyhedron, Terms.zero(model.declared), limit.terms, limit.level)
+    return InTurn([ball, lambda: Budget(_in_turn(polyhedron, limit.terms), limit)])
+
+
 def _with_limit(model: Model) -> Engine:
     is_small_qp = model.declared <= 75 and all(terms.is_quadratic for terms in model.all_terms)
     if is_small_qp and not model.curved.b.size and model.polyhedron.equal.any():
         raise Unsuitable  # a limit such as turnover is then quicker as rows of one QP
     limit = read_limit(model)
     terms = _all_terms(model)
-    rest = model.without(limit.position)
-    if rest.curved.b.size:
-        raise Unsuitable
-    polyhedron = rest.polyhedron
-    if limit.terms.curves:
-        polyhedron = polyhedron.within(*limit.terms.domain).simplified()
+    polyhedron = _around(model, limit)
 
     def priced() -> Engine:
         both = terms.plus(limit.terms, 1.0)

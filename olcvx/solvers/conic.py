@@ -17,6 +17,10 @@ from olcvx.solvers.model import Model
 from olcvx.solvers.polyhedron import Polyhedron
 from olcvx.solvers.program import CONE_NAMES, Program, intersect, side_by_side
 
+INFINITE = (
+    "The regularizer is infinite on all of K, which holds an entry at the edge of its barrier. "
+    "Leave that entry out of R, or use ol.entropy."
+)
 # Beyond this ratio of cost to weight, R drowns in the solver's relative tolerance.
 _LARGE = 1e3
 # A multiplier this large holds its constraint, and e to minus this is zero to any solver.
@@ -258,10 +262,7 @@ def _off_the_edge(model: Model) -> Array:
     for curve in R.curves:
         at_edge = is_fixed[curve.columns] & (own.lower[curve.columns] == curve.origin)
         if curve.is_barrier and at_edge.any():
-            raise EmptySetError(
-                "The regularizer is infinite on all of K, which holds an entry at the edge of its "
-                "barrier. Leave that entry out of R, or use ol.entropy."
-            )
+            raise EmptySetError(INFINITE)
         if curve.is_steep:
             shift[curve.columns[at_edge]] = (curve.sign * room[curve.columns])[at_edge]
     return shift

@@ -4,18 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from olcvx.errors import SolveError, UnboundedError
+from olcvx.errors import EmptySetError, SolveError, UnboundedError
 from olcvx.layout import Array
 from olcvx.solvers.backends import backend_named
 from olcvx.solvers.base import Extra, Method, Step, Unsuitable
 from olcvx.solvers.centring import Centring
-from olcvx.solvers.choice import candidates
-from olcvx.solvers.conic import UNBOUNDED, Conic
+from olcvx.solvers.choice import candidates, for_linear_costs
+from olcvx.solvers.conic import INFINITE, UNBOUNDED, Conic
 from olcvx.solvers.engine import Engine, Fast
 from olcvx.solvers.linear import LinearProgram
 from olcvx.solvers.model import Model
@@ -23,6 +24,9 @@ from olcvx.solvers.polyhedron import Polyhedron
 from olcvx.solvers.working_set import WorkingSet
 
 Built = TypeVar("Built")
+
+# Past this many added columns times entries in a row, a conic solver beats the simplex method.
+_PIVOTING_LIMIT = 5_000_000
 
 
 @dataclass
@@ -102,6 +106,8 @@ class Dispatcher:
         tried = False
         for method in self.methods():
             if (step := method.solve(cost, weight, extra)) is not None:
+                if step.value == inf and self.model.is_whole and not cost.any():
+                    raise EmptySetError(INFINITE)
                 self.tally.solved[method.name] += 1
                 self._misses = 0
                 return step
@@ -143,7 +149,20 @@ class Dispatcher:
     @cached_property
     def _linear_program(self) -> LinearProgram | None:
         polyhedron = None if self.solver else self.model.feasible
-        return None if polyhedron is None else LinearProgram(polyhedron)
+        if polyhedron is None:
+            return None
+        # A norm such as ‖x‖₁ compiles to a column for each entry, and one row that sums them all.
+        # The simplex method pivots on each in turn, which takes time quadratic in their number.
+        added = polyhedron.width - self.model.declared
+        if added * int(np.diff(polyhedron.A.indptr).max(initial=0)) > _PIVOTING_LIMIT:
+            return None
+        return LinearProgram(polyhedron)
+
+    @cached_property
+    def _within_limit(self) -> Fast | None:
+        with np.errstate(all="ignore"):
+            engine = self._built(lambda: for_linear_costs(self.model))
+        return None if engine is None else Fast(self.model, engine)
 
     def _lowest(self, cost: Array, break_ties: bool) -> Step:
         """The step at weight 0."""
@@ -152,7 +171,8 @@ class Dispatcher:
         if by_oracle and (step := by_oracle.solve(cost, 0.0, None, break_ties=break_ties)):
             self.tally.solved[by_oracle.name] += 1
             return step
-        if (fast := next(self._fast_methods(), None)) and (step := fast.lowest(cost)):
+        fast = self._within_limit or next(self._fast_methods(), None)
+        if fast and (step := fast.lowest(cost)):
             self.tally.solved[fast.name] += 1
             return step
         break_ties = break_ties and not model.declaration.R.expression.is_affine()

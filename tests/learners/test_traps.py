@@ -167,3 +167,25 @@ def test_a_rate_that_fails_midway_leaves_the_learner_as_it_was():
     rates[2] = 1.0
     learner.update(COSTS[2])
     assert_allclose(learner.predict(), softmax(-COSTS[0] - COSTS[2]), atol=1e-5)
+
+
+@pytest.mark.parametrize("eta", [None, 1])
+def test_a_barrier_that_is_infinite_on_all_of_K_is_refused_at_once(eta):
+    K = ol.simplex(3)
+    with pytest.raises(ol.OlcvxError, match="infinite on all of K"):
+        ol.RFTL(K.where(K.x[0] == 0), ol.log_barrier, eta=eta)
+
+
+@pytest.mark.parametrize("learner", [ol.RFTL, ol.PrimalDual])
+@pytest.mark.parametrize(
+    "R",
+    [ol.log_barrier, lambda x: cp.sum(cp.inv_pos(x)), lambda x: ol.entropy(x) + 1e6],
+    ids=["log", "inverse", "offset"],
+)
+def test_rounding_does_not_take_a_tight_bound_below_the_regret(learner, R):
+    for seed in range(12):
+        noise = np.random.default_rng(seed).normal(size=([1, 3, 20][seed % 3], 4))
+        costs = noise * [1, 0, 0.1, 1][seed % 4] + np.random.default_rng(seed + 50).normal(size=4)
+        for eta in (1e-3, 1, 30):
+            run = ol.play(learner(ol.simplex(4), R, eta=eta), costs)
+            assert (run.regret_curve <= run.bound_curve).all()
