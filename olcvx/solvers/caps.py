@@ -43,22 +43,26 @@ class Caps:
     def minimize(
         self, face: Face, columns: Indices, cost: Array, curvature: Array
     ) -> tuple[Array, Array]:
-        """The face's minimizer with the penalty, and its prices."""
-        free = face.minimize(cost)
+        """The face's minimizer with the penalty, and its prices.
+
+        Each cap in play costs a solve on the face, so one comes into play only once it is broken.
+        """
+        z = free = face.minimize(cost)
         block = self._by_column[columns]
-        rows = np.unique(block.indices)
-        if rows.size > _MOST_IN_PLAY:
-            raise Stalled
-        prices = np.maximum(self.anchor - self.limits / self.softness, 0)
-        C = block[:, rows].toarray().T
-        pull = C @ free - self.limits[rows] + self.softness * self.anchor[rows]
-        if not (pull > 0).any():
-            prices[rows] = 0
-            return free, prices
-        moves = np.array([face.response(row) for row in C])
-        hessian = (moves * curvature) @ moves.T + self.softness * np.eye(rows.size)
-        prices[rows] = _least_nonnegative(hessian, pull)
-        return face.minimize(cost + prices[rows] @ C), prices
+        room = self.limits - self.softness * self.anchor
+        waiting = np.bincount(block.indices, minlength=room.size) > 0
+        prices = np.where(waiting, 0, np.maximum(-room / self.softness, 0))
+        rows, moves = np.zeros(0, np.intp), np.zeros((0, columns.size))
+        while (broken := np.flatnonzero(waiting & (z @ block > room))).size:
+            waiting[broken], rows = False, np.append(rows, broken)
+            if rows.size > _MOST_IN_PLAY:
+                raise Stalled
+            C = block[:, rows].toarray().T
+            moves = np.vstack([moves, *map(face.response, C[-broken.size :])])
+            hessian = (moves * curvature) @ moves.T + self.softness * np.eye(rows.size)
+            prices[rows] = _least_nonnegative(hessian, C @ free - room[rows])
+            z = face.minimize(cost + prices[rows] @ C)
+        return z, prices
 
 
 def _least_nonnegative(hessian: Array, pull: Array) -> Array:

@@ -93,6 +93,19 @@ def test_a_grid_from_one_route_to_thousands(eta):
     assert_no_other_method(tuned)
 
 
+def test_a_cap_on_every_edge_counts_only_where_it_binds():
+    G, *ends = grid(20)
+    K, costs = ol.PathPolytope(G, *ends), np.random.default_rng(0).uniform(0.01, 0.012, 1520)
+    K = K.where(K.x <= 0.501)
+    tuned = ol.Geometry(K, ol.euclidean)
+    for leaning in 0, 0.5:
+        costs[0] += leaning
+        flow = tuned.argmin(costs)
+        assert_allclose(flow, ol.Geometry(K, ol.euclidean, "CLARABEL").argmin(costs), atol=1e-6)
+    assert flow.max() == pytest.approx(0.501) and (flow > 0).sum() > 500
+    assert_no_other_method(tuned)
+
+
 @pytest.mark.parametrize("size", [1e2, 1e5, 1e9, 1e14])
 def test_a_warm_start_sees_a_small_gain_beside_large_costs(size):
     geometry = ol.Geometry(ol.PathPolytope(*two_ways()), ol.euclidean)
