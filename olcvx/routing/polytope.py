@@ -1,6 +1,6 @@
 """The routes between two nodes, as a convex set with one variable an edge."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import cvxpy as cp
@@ -131,11 +131,15 @@ class PathPolytope(ActionSet):
             raise self._cut_off(flat == np.inf)
         return route_along(self._roads, np.flatnonzero(self._paths.arcs)[search.best])
 
+    @property
+    def _added(self) -> Sequence[cp.Constraint]:
+        """The constraints that came from `where`."""
+        return self._constraints[self._own :]
+
     def _require_caps(self) -> None:
         """Refuse a constraint that a flow could meet by going round in circles."""
-        added = self._constraints[self._own :]
-        if added and self._roads.levels is None:
-            for constraint in added:
+        if self._added and self._roads.levels is None:
+            for constraint in self._added:
                 if not is_cap(self.x, constraint):
                     raise DeclarationError(
                         "On a graph with cycles a router takes only caps, such as a·x ≤ b with "
@@ -197,7 +201,7 @@ class PathPolytope(ActionSet):
     def _summary(self) -> tuple[str, list[str]]:
         title = f"PathPolytope from {self.source!r} to {self.target!r}"
         lines = [f"unit flows over {len(self.edges):,} edges and {len(self._roads.nodes):,} nodes"]
-        return title, lines + [trees.describe(c, 96) for c in self._constraints[self._own :][:10]]
+        return title, lines + [trees.describe(c, 96) for c in self._added[:10]]
 
 
 def _generator(rng: Any) -> np.random.Generator:

@@ -140,7 +140,9 @@ class Strategy:
             least = self._geometry.centre.value - self._geometry.centre.gap
         start = start._replace(unit=now.unit)
         # Flows obey their constraints only to rounding, which shows where the bound is tight.
-        offset = 1e-12 * float(np.abs(self._total(now)) @ np.abs(point))
+        # A cap that has a high price magnifies it.
+        rounding = 1e-9 if self._K._added else 1e-12
+        offset = rounding * float(np.abs(self._total(now)) @ np.abs(point))
         if (total := self._total(start)).any():
             first = self._first_leader(start)
             offset += float(total @ (point - first.point)) + first.gap
