@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from math import sqrt
 
 import cvxpy as cp
 import numpy as np
@@ -91,8 +92,11 @@ class Budget(Engine):
         self.name = f"{inner.name} with a multiplier search"
         self.why = f"constraints[{limit.position}] can be priced into R; without it, {inner.why}"
         self._inner, self._limit = inner, limit
-        # Just above what the inner engines' own tolerance lets through.
-        self._tolerance = 3e-11 * (abs(limit.level) + abs(limit.terms.constant))
+        # Just above what the inner engines' own tolerance lets through. The constant of a far-off
+        # ball is its centre squared, while that error grows only as the centre does.
+        level, constant = abs(limit.level), abs(limit.terms.constant)
+        reach = min(constant, sqrt(constant * max(level, 1)))
+        self._tolerance = 3e-11 * (level + reach) + 1e-15 * constant
         self._multiplier, self._spread = 0.0, 0.1
 
     def resume(self, before: Engine | None) -> None:

@@ -49,3 +49,15 @@ def test_a_large_l1_ball_is_kept_from_the_simplex_method():
     cost[7] = 2
     assert_allclose(geometry.argmin(cost, weight=0), -np.eye(1, 3000, 7)[0], atol=1e-9)
     assert "HiGHS" not in geometry.explain()
+
+
+@pytest.mark.parametrize(("centre", "tolerance"), [(1e3, 1e-7), (1e5, 1e-4)])
+def test_a_far_off_ellipsoid_is_met_on_its_own_scale(centre, tolerance):
+    x, P = cp.Variable(5), np.eye(5) + 0.5
+    form = cp.quad_form(x - centre, P)
+    geometry = ol.Geometry(ol.ActionSet(x, [form <= 1]), form)
+    for cost in 20 * COSTS:
+        way = np.linalg.solve(P, cost)
+        for weight in (0, 1):
+            found = geometry.argmin(cost, weight=weight) - centre
+            assert_allclose(found, -way / np.sqrt(cost @ way), atol=tolerance)
