@@ -181,7 +181,7 @@ class Dispatcher:
         vertex = program and program.lowest(model.padded(cost, program.polyhedron.width))
         if vertex:
             self.tally.solved["simplex (HiGHS)"] += 1
-            step = Step(vertex.z[: model.size], model.R_value(vertex.z), None, vertex.gap)
+            step = Step(model.action_in(vertex.z), model.R_value(vertex.z), None, vertex.gap)
             face = vertex.face() if break_ties else None
             return step if face is None else self._least_R_on(face, cost, step, margin=0.0)
         if program and program.is_unbounded:

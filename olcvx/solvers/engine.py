@@ -79,7 +79,7 @@ class Fast:
         if model.declared > model.size:
             # With auxiliary variables in R, −cost is a subgradient of R minimized over them.
             slopes = slopes if model.declaration.R_is_in_x else -cost
-            z, slopes = z[: model.size], slopes[: model.size]
+            z, slopes = model.action_in(z), slopes[: model.size]
         return Step(z, value, slopes if weight else None, gap * unit)
 
     def lowest(self, cost: Array) -> Step | None:

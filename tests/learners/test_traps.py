@@ -189,3 +189,12 @@ def test_rounding_does_not_take_a_tight_bound_below_the_regret(learner, R):
         for eta in (1e-3, 1, 30):
             run = ol.play(learner(ol.simplex(4), R, eta=eta), costs)
             assert (run.regret_curve <= run.bound_curve).all()
+
+
+@pytest.mark.parametrize("solver", [None, "CLARABEL", "SCS", "ECOS"])
+def test_a_mixture_of_distributions_has_no_negative_probability(solver):
+    x, weights = cp.Variable(5), cp.Variable(5, nonneg=True)
+    mixing = 0.7 * np.eye(5) + 0.3 * np.roll(np.eye(5), 1, axis=0)
+    K = ol.ActionSet(x, [x == mixing @ weights, cp.sum(weights) == 1])
+    run = ol.play(ol.RFTL(K, ol.euclidean, eta=3, solver=solver), COSTS)
+    assert 0 <= run.actions.min() < 1e-7
