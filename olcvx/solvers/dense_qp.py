@@ -16,6 +16,14 @@ from olcvx.solvers.terms import Terms
 _TOLERANCE = 1e-11
 # DAQP's code for an equality, and its number for no bound.
 _EQUALITY, _ENDLESS = 5, 1e30
+# Up to this many columns, its proximal steps on a singular Hessian keep up with a conic solver.
+_SINGULAR_LIMIT = 250
+
+
+def _would_crawl(terms: Terms) -> bool:
+    """Whether the Hessian is large and plainly near singular, where DAQP takes seconds."""
+    diagonal = terms.diagonal
+    return diagonal.size > _SINGULAR_LIMIT and not diagonal.min() > 1e-7 * diagonal.max()
 
 
 def require_quadratic(terms: Terms) -> None:
@@ -30,7 +38,7 @@ class DenseQP(Engine):
     def __init__(self, polyhedron: Polyhedron, terms: Terms) -> None:
         require_quadratic(terms)
         width = polyhedron.width
-        if not 0 < width <= 2000 or polyhedron.b.size * width > 1e7:
+        if not 0 < width <= 2000 or polyhedron.b.size * width > 1e7 or _would_crawl(terms):
             raise Unsuitable
         own = polyhedron.keeping(independent_rows(polyhedron))
         self._own, self._A = own, np.ascontiguousarray(own.A.toarray())
@@ -48,6 +56,8 @@ class DenseQP(Engine):
         if not terms.is_quadratic:
             return None
         if terms is not self._terms:
+            if _would_crawl(terms):
+                return None
             self._set_hessian(terms)
         cost = (cost + terms.linear) / self._unit
         for _ in range(2):

@@ -35,6 +35,7 @@ class SparseQP(Engine):
         self._equal = np.arange(program.b.size) < program.rows["zero"].stop
         self._reach = min(1.0, np.abs(program.b).max(initial=0) or 1.0)
         self._terms: Terms | None = None
+        self._solver: Any = None
         self._tight, self._z, self._multipliers = self._equal, np.zeros(own.width), 0 * program.b
 
     def minimize(self, terms: Terms, cost: Array) -> Found | None:
@@ -47,7 +48,11 @@ class SparseQP(Engine):
         seen: set[bytes] = set()
         while len(seen) < 20 and tight.tobytes() not in seen:
             seen.add(tight.tobytes())
-            z, multipliers, pull = self._on_face(cost, tight, z, multipliers * tight)
+            try:
+                z, multipliers, pull = self._on_face(cost, tight, z, multipliers * tight)
+            except RuntimeError:  # a zero pivot, which a singular Hessian allows
+                self._solver = None
+                return None
             excess = self._A @ z - self._b
             slack = _TOLERANCE * (self._absolute @ np.abs(z) + self._reach)
             size = _TOLERANCE * (np.abs(z).max() + self._reach)
@@ -83,7 +88,7 @@ class SparseQP(Engine):
         column = np.repeat(np.arange(width + count), np.diff(self._matrix.indptr))
         self._in_row = np.flatnonzero((column >= width) & (self._matrix.indices < width))
         self._row = column[self._in_row] - width
-        self._solver: Any = None
+        self._solver = None
         self._factored = b""
 
     def _on_face(

@@ -1,5 +1,7 @@
 """Fast methods on polyhedra, held to their optimality conditions and to exact answers."""
 
+from types import SimpleNamespace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -218,3 +220,24 @@ def test_many_entries_under_two_caps_share_each_total_by_a_softmax(scale):
     np.testing.assert_allclose(step.point, np.exp(logs), rtol=1e-8, atol=1e-300)
     np.testing.assert_allclose(step.gradient[1:], 2 * (logs - np.log(prior))[1:], rtol=1e-9)
     assert step.value == pytest.approx(2 * kl_div(np.exp(logs), prior).sum())
+
+
+def test_a_wide_singular_quadratic_is_kept_from_the_dense_method():
+    rng, x = np.random.default_rng(0), cp.Variable(300)
+    K = ol.ActionSet(x, [x >= 0, x <= 1, cp.sum(x) == 30])
+    R, cost = cp.sum_squares(x[:150]) + cp.square(rng.random(150) @ x[:150]), rng.normal(size=300)
+    geometry = ol.Geometry(K, R)
+    np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-6)
+    assert "DAQP" not in geometry.explain()
+
+
+def test_a_failed_sparse_factorization_hands_the_step_on(monkeypatch):
+    def zero_pivot(*arguments, **options):
+        raise RuntimeError("Error in matrix factorization. Input matrix is not quasi-definite")
+
+    monkeypatch.setattr("olcvx.solvers.sparse_qp.qdldl", SimpleNamespace(Solver=zero_pivot))
+    K, cost = ol.simplex(400), np.random.default_rng(0).normal(size=400)
+    R = cp.sum_squares(cp.diff(K.x[:300]))
+    geometry = ol.Geometry(K, R)
+    np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-6)
+    assert "Method: sparse active set" in geometry.explain() and used_cones(geometry)
