@@ -86,7 +86,7 @@ def test_a_simplex_and_one_more_constraint(limit, R):
     geometry = ol.Geometry(K, R)
     for cost in 3 * np.random.default_rng(0).normal(size=(4, 6)):
         action = geometry.argmin(cost)
-        np.testing.assert_allclose(action, plain(K, R(K.x), cost), atol=2e-5)
+        np.testing.assert_allclose(action, plain(K, R(K.x), cost), atol=1e-9)
         assert K.contains(action, tolerance=1e-10)
     assert not used_cones(geometry)
 
@@ -110,7 +110,7 @@ def test_capped_eigenvalues(cap, R):
     K = ol.ActionSet(X, [cp.trace(X) == 2, cap(X)])
     geometry = ol.Geometry(K, R)
     for cost in 3 * np.random.default_rng(0).normal(size=(3, 4, 4)):
-        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R(X), cost), atol=2e-5)
+        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R(X), cost), atol=1e-9)
     assert not used_cones(geometry)
 
 
@@ -122,7 +122,7 @@ def test_a_set_that_sees_more_than_eigenvalues(extra):
     X = cp.Variable((3, 3), PSD=True)
     K, cost = ol.ActionSet(X, [cp.trace(X) == 1, extra(X)]), np.diag([-1.0, 0, 0])
     action = ol.Geometry(K, ol.euclidean).argmin(cost)
-    np.testing.assert_allclose(action, plain(K, ol.euclidean(X), cost), atol=1e-5)
+    np.testing.assert_allclose(action, plain(K, ol.euclidean(X), cost), atol=1e-9)
 
 
 def test_explain_names_what_kept_a_declaration_off_a_fast_method():
@@ -156,7 +156,7 @@ def test_a_limit_that_is_no_ellipsoid(limit, R):
     K = K.where(limit(K.x))
     geometry = ol.Geometry(K, R)
     for cost in 3 * np.random.default_rng(0).normal(size=(3, 6)):
-        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R(K.x), cost), atol=2e-5)
+        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R(K.x), cost), atol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -196,7 +196,7 @@ def test_squares_over_a_semidefinite_matrix_with_linear_rows(rows):
     geometry = ol.Geometry(K, R)
     for cost in np.random.default_rng(0).normal(size=(5, 4, 4)).cumsum(axis=0):
         action = geometry.argmin(cost)
-        np.testing.assert_allclose(action, plain(K, R, cost), atol=2e-5)
+        np.testing.assert_allclose(action, plain(K, R, cost), atol=1e-9)
         assert K.contains(action, tolerance=1e-9)
     assert not used_cones(geometry)
 
@@ -222,8 +222,8 @@ def test_balls_of_singular_values(radii):
     R = 3 * cp.sum_squares(X - 0.1)
     geometry = ol.Geometry(K, R)
     for cost in np.random.default_rng(0).normal(size=(3, 3, 5)) * [[[0.1]], [[3]], [[30]]]:
-        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=2e-5)
-        np.testing.assert_allclose(geometry.argmin(cost, weight=0), plain(K, 0, cost), atol=2e-5)
+        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-9)
+        np.testing.assert_allclose(geometry.argmin(cost, weight=0), plain(K, 0, cost), atol=1e-9)
     assert not used_cones(geometry)
 
 

@@ -19,7 +19,9 @@ def used_cones(geometry):
 
 def plain(K, R, cost):
     problem = cp.Problem(cp.Minimize(cp.sum(cp.multiply(cost, K.x)) + R), K.constraints)
-    problem.solve(solver="CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
+    # SCS converges fully at these sizes, where an interior-point method can stall 1e-5 away.
+    problem.solve(solver="SCS", eps_abs=1e-11, eps_rel=1e-11)
+    assert problem.status == cp.OPTIMAL
     return K.x.value
 
 
@@ -41,7 +43,7 @@ def test_steps_agree_with_a_plain_solve(name):
     K = problems.gaussian(rng).declared()
     R, cost = problems.regularizer(name, K.x.size, rng)[0](K.x), rng.normal(size=K.x.size)
     geometry = ol.Geometry(K, R)
-    np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-5)
+    np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-9)
     assert not used_cones(geometry)
 
 
@@ -182,7 +184,7 @@ def test_two_kinks_and_a_metric_on_a_simplex(R, metric):
     full = np.diag(metric) if metric.ndim == 1 else metric
     for cost in rng.normal(size=(4, 6)):
         expected = plain(K, R(K.x) + penalty + cp.quad_form(K.x, full) / 2, cost)
-        np.testing.assert_allclose(geometry.step(cost, metric=metric).point, expected, atol=1e-5)
+        np.testing.assert_allclose(geometry.step(cost, metric=metric).point, expected, atol=1e-9)
     assert not used_cones(geometry)
 
 
@@ -192,7 +194,7 @@ def test_auxiliary_variables_that_R_does_not_see(R):
     K = K.where(cp.sum_largest(K.x, 3) <= 0.45)
     geometry = ol.Geometry(K, R)
     for cost in np.random.default_rng(0).normal(size=(5, 12)).cumsum(axis=0):
-        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R(K.x), cost), atol=1e-5)
+        np.testing.assert_allclose(geometry.argmin(cost), plain(K, R(K.x), cost), atol=1e-9)
     assert not used_cones(geometry)
 
 
@@ -227,7 +229,7 @@ def test_a_wide_singular_quadratic_is_kept_from_the_dense_method():
     K = ol.ActionSet(x, [x >= 0, x <= 1, cp.sum(x) == 30])
     R, cost = cp.sum_squares(x[:150]) + cp.square(rng.random(150) @ x[:150]), rng.normal(size=300)
     geometry = ol.Geometry(K, R)
-    np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-6)
+    np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-9)
     assert "DAQP" not in geometry.explain()
 
 
@@ -239,5 +241,5 @@ def test_a_failed_sparse_factorization_hands_the_step_on(monkeypatch):
     K, cost = ol.simplex(400), np.random.default_rng(0).normal(size=400)
     R = cp.sum_squares(cp.diff(K.x[:300]))
     geometry = ol.Geometry(K, R)
-    np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-6)
+    np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-9)
     assert "Method: sparse active set" in geometry.explain() and used_cones(geometry)
