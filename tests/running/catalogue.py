@@ -231,6 +231,14 @@ CASES = {
     "parameter-free": Case(lambda: ol.ParameterFree(capped()), mixed),
     "sleeping": Case(lambda: ol.Sleeping(ol.RFTL(capped(), ol.entropy)), mixed, with_a_sleeper),
     "budgeted": Case(lambda: ol.Budgeted(ol.RFTL(capped(), ol.entropy), budget=0.4), spend=prices),
+    "switching-descent": Case(lambda: ol.Switching(ol.GradientDescent(square()), cost=0.05)),
+    "ensemble-nested": Case(
+        lambda: ol.Ensemble([ol.Tracking(capped(), ol.entropy), ol.AdaGrad(capped())]), mixed
+    ),
+    "stack": Case(
+        lambda: ol.Budgeted(ol.Switching(ol.RFTL(capped(), ol.entropy), cost=0.02), budget=0.4),
+        spend=prices,
+    ),
     "own-members": Case(lambda: Averager(capped())),
     "own-subclass": Case(lambda: Clipped(capped(), ol.entropy)),
 }
