@@ -215,3 +215,9 @@ def test_limits(read, monkeypatch, text, what):
     monkeypatch.setitem(LIMITS, what, 1)
     with pytest.raises(InputError, match=f"{what} is past the limit of 1"):
         read(text)
+
+
+def test_times_stay_on_the_files_own_clock(read):
+    log = read("day,a->b\n2024-03-02 00:00-08:00,2\n2024-03-01 23:45-08:00,1\n")
+    assert [f"{when:%d %H:%M%z}" for when in log.times] == ["01 23:45-0800", "02 00:00-0800"]
+    assert (read(WIDE).times, read("day,a->b\n1,5\n").times) == (DAYS, [None])

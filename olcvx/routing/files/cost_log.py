@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 
 from olcvx.errors import InputError, warn
-from olcvx.routing.files.days import Day, day_key
+from olcvx.routing.files.days import Day, When, day_key
 from olcvx.routing.files.edges import edges_of, opposites
 from olcvx.routing.files.grids import Grid
 from olcvx.routing.files.names import edge_name
@@ -26,6 +26,7 @@ class CostLog:
         edges: The network's edges in its own order, with keys on a multigraph.
         days: The days in order: numbers, dates, or datetimes where a time of day was given.
             A day comes once for each context that it has.
+        times: When each of `days` was, on the file's own clock, or None for a numbered day.
         contexts: The context of each of `days`, or None.
         unit: "seconds" if the costs were written as durations, and otherwise None.
     """
@@ -35,6 +36,7 @@ class CostLog:
         path: Path,
         network: nx.Graph,
         rounds: list[tuple[Day, str | None]],
+        times: list[When | None],
         grid: Grid,
         *,
         partial: bool,
@@ -47,6 +49,7 @@ class CostLog:
         self.edges: list[Edge] = edges_of(network)
         self.days = [day for day, _ in rounds]
         self.contexts = [context for _, context in rounds]
+        self.times = times
         self.unit = unit
         self.has_gaps = grid.has_gaps()
         self._by_id = by_id

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 
@@ -12,6 +12,7 @@ from olcvx.routing.files.text import as_float, quote
 
 Day = int | float | date
 DayKey = int | float | str
+When = datetime | date | time
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,30}([.,][0-9]*)?([eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -113,6 +114,30 @@ def parse_days(
         daily = all(moment.time() == time() for moment in moments.values())
         days |= {text: _canonical(moment, daily) for text, moment in moments.items()}
     return days
+
+
+def times_of(texts: Iterable[str], dayfirst: bool | None) -> dict[str, When | None]:
+    """When each day that `parse_days` has accepted was, on the file's own clock."""
+    lines = dict.fromkeys(texts, 0)
+    days = parse_days(lines, dayfirst, lambda _, message: InputError(message))
+    if not isinstance(next(iter(days.values())), date):
+        return dict.fromkeys(days)
+    if dayfirst is None:
+        dayfirst = _infer_dayfirst(lines, lambda _, message: InputError(message))
+    moments = {text: _moment(text, dayfirst) for text in days}
+    if all(moment.time() == time() for moment in moments.values()):
+        return {text: moment.date() for text, moment in moments.items()}
+    return dict(moments)
+
+
+def parse_time(text: str, dayfirst: bool | None = None) -> When:
+    """A date, a time of day, or both."""
+    with suppress(ValueError):
+        if re.match(r"\d\d?:", text):
+            return _time(text)
+    if (when := times_of([text], dayfirst)[text]) is None:
+        raise InputError(f"{quote(text)} is not a time. Write 08:00, or 2024-01-31 08:00.")
+    return _moment(text, bool(dayfirst)) if _split_clock(text)[1] and type(when) is date else when
 
 
 def _canonical(moment: datetime, daily: bool) -> date:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import networkx as nx
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from olcvx.errors import DeclarationError, InputError, warn
 from olcvx.routing.files.columns import Headers
 from olcvx.routing.files.cost_log import CostLog
-from olcvx.routing.files.days import Day, day_key, day_order, join_parts, parse_days
+from olcvx.routing.files.days import Day, When, day_key, day_order, join_parts, parse_days, times_of
 from olcvx.routing.files.edges import (
     CLOSED,
     EdgeFinder,
@@ -121,7 +121,7 @@ def open_log(
     found.read(numbers)
     if not found.moments:
         raise InputError(f"{path} has a header but no costs. Add at least one day.")
-    rounds, rows, times = _rounds(found, dayfirst, every)
+    rounds, rows, times, whens = _rounds(found, dayfirst, every)
     if network is None:
         network = _network_of(found)
     positions = _edge_positions(found, network, skips=unknown == "skip")
@@ -140,6 +140,7 @@ def open_log(
         path,
         network,
         rounds,
+        whens,
         grid,
         partial=partial,
         carry=missing == "last",
@@ -170,7 +171,7 @@ def _check_options(
 
 def _rounds(
     found: Layout, dayfirst: bool | None, every: str | None
-) -> tuple[list[Round], np.ndarray, np.ndarray]:
+) -> tuple[list[Round], np.ndarray, np.ndarray, list[When | None]]:
     """The log's rounds in order; and for each of its moments, its round and its time."""
     table, moments = found.table, found.moments
     try:
@@ -189,7 +190,12 @@ def _rounds(
     check_limit(table.path, len(rounds), "days")
     row = {key: i for i, key in enumerate(rounds)}
     times = [day_order(exact[text]) for text in texts]
-    return rounds, np.array([row[key] for key in keys]), np.array(times, dtype=float)
+    local = times_of(lines, dayfirst)
+    when = {
+        day: day if every == "day" and local[text] else local[text] for text, day in days.items()
+    }
+    whens: list[Any] = [when[day] for day, _ in rounds]
+    return rounds, np.array([row[key] for key in keys]), np.array(times, dtype=float), whens
 
 
 def _network_of(found: Layout) -> nx.MultiDiGraph:

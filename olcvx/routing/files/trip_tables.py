@@ -10,7 +10,7 @@ import networkx as nx
 
 from olcvx.errors import InputError
 from olcvx.routing.files.columns import Columns
-from olcvx.routing.files.days import Day, parse_days
+from olcvx.routing.files.days import Day, When, parse_days, times_of
 from olcvx.routing.files.edges import ARROW, EdgeFinder, edges_of
 from olcvx.routing.files.limits import check_limit
 from olcvx.routing.files.names import COST, DAY, FROM, TO, NodeFinder
@@ -31,6 +31,8 @@ class Wish(NamedTuple):
     context: str | None
     cells: list[str]
     place: str
+    at: When | None = None
+    fault: str | None = None
 
 
 class Total(NamedTuple):
@@ -39,6 +41,7 @@ class Total(NamedTuple):
     route: Route
     total: float
     place: str
+    at: When | None = None
 
 
 def read_wishes(path: Path) -> tuple[list[str], list[Wish]]:
@@ -86,13 +89,15 @@ def read_totals(path: Path, G: nx.Graph, decimal: str | None, dayfirst: bool | N
     if not rows:
         raise InputError(f"{path} has a header but no trips. Add at least one.")
     days = parse_days({row[2]: row[0] for row in rows[::-1]}, dayfirst, table.error)
+    times = times_of(days, dayfirst)
     finder, totals = _RouteFinder(G), []
     for line, total, when, text, *context in rows:
         try:
             if not isfinite(total):
                 raise InputError("the trip has no finite cost. Add it, or remove the row.")
             label = next(filter(None, context), None)
-            totals.append(Total(days[when], label, finder.find(text), total, table.place(line)))
+            driven = finder.find(text)
+            totals.append(Total(days[when], label, driven, total, table.place(line), times[when]))
         except InputError as error:
             raise table.error(line, str(error)) from None
     return totals
