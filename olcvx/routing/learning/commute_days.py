@@ -62,7 +62,7 @@ def learn_totals(commute: Commute, path: Path, totals: Sequence[Total]) -> int:
     _refuse_another_calendar(commute, path, totals[0].day)
     ledger, new = commute.ledger, 0
     learned = Counter(batch for batches in ledger.batches.values() for batch in batches)
-    for day, context, route, total, line in sorted(totals, key=lambda one: day_order(one.day)):
+    for day, context, route, total, line, _ in sorted(totals, key=lambda one: day_order(one.day)):
         batch = ledger.total(day, context, route.indices, total)
         learned[batch] -= 1
         if learned[batch] < 0:
