@@ -268,12 +268,12 @@ class _Unread(Loss):
     """A number, an array or an expression in a sum, which means nothing until K is known."""
 
     def __init__(self, given: Any) -> None:
-        self._given = given if isinstance(given, cp.Expression) else deepcopy(given)
+        self.given = given if isinstance(given, cp.Expression) else deepcopy(given)
 
     def fitted_to(self, reading: "Reading") -> Loss:
-        if not isinstance(self._given, Real):
-            return reading.read(self._given)
-        constant = as_array(self._given, "The constant")
+        if not isinstance(self.given, Real):
+            return reading.read(self.given)
+        constant = as_array(self.given, "The constant")
         require_finite(constant, "The constant added to a loss")
         return Linear(np.zeros(reading.layout.size), float(constant))
 
@@ -307,6 +307,19 @@ def _parts_of(given: Any) -> list[Weighted]:
     if isinstance(given, Loss):
         return [(1.0, given)]
     return [] if isinstance(given, Real) and not given else [(1.0, _Unread(given))]  # as in `sum`
+
+
+def expressions_in(given: Any) -> list[cp.Expression]:
+    """The expressions in what is given as a loss, whose Parameters are read when it is played."""
+    if isinstance(given, cp.Expression):
+        return [given]
+    if type(given) is Combination:
+        return expressions_in([part.given for _, part in given.parts if type(part) is _Unread])
+    if type(given) is dict:
+        given = list(given.values())
+    if type(given) in (list, tuple) and given and not isinstance(given[0], Real):
+        return [expression for part in given for expression in expressions_in(part)]
+    return []
 
 
 def gradient_of(loss: Loss, x: Array) -> Array:

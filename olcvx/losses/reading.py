@@ -60,7 +60,10 @@ class Reading:
             return None
         known = self.labels or labels
         order = known.order_of(labels, self.layout)
-        self.labels = known if order is None else Labels(labels.axes | known.axes)
+        # A part's axes and their names come from the same loss.
+        dims = {key: each for key, each in labels.dims.items() if key not in known.axes}
+        dims |= known.dims
+        self.labels = known if order is None else Labels(labels.axes | known.axes, dims)
         return order
 
 

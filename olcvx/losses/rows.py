@@ -213,7 +213,7 @@ class Squared(_Fit):
     """(a·x − y)², the loss for regression and for mixing forecasts.
 
     Args:
-        a: Features or forecasts, shaped like x, perhaps sparse or with pandas labels. A matrix
+        a: Features or forecasts, shaped like x, perhaps sparse or labelled. A matrix
             of such rows is a batch, whose losses are summed.
         y: The target, or one for each row of a batch.
 
@@ -231,7 +231,7 @@ class Absolute(_Fit):
     """|a·x − y|, the loss for regression that outliers do not sway.
 
     Args:
-        a: The features, shaped like x, perhaps sparse or with pandas labels. A matrix of
+        a: The features, shaped like x, perhaps sparse or labelled. A matrix of
             such rows is a batch, whose losses are summed.
         y: The target, or one for each row of a batch.
 
@@ -249,7 +249,7 @@ class Pinball(_Fit):
     """max(q·(y − a·x), (1 − q)·(a·x − y)), which is least where a·x is y's quantile q.
 
     Args:
-        a: The features, shaped like x, perhaps sparse or with pandas labels. A matrix of
+        a: The features, shaped like x, perhaps sparse or labelled. A matrix of
             such rows is a batch, whose losses are summed.
         y: The target, or one for each row of a batch.
         q: The quantile, from 0 to 1. At 0.9, a guess too low costs nine times one too high.
@@ -274,7 +274,7 @@ class Hinge(_Margin):
     """max(0, 1 − y a·x) with y = ±1, the loss of a support vector machine.
 
     Args:
-        a: The features, shaped like x, perhaps sparse or with pandas labels. A matrix of
+        a: The features, shaped like x, perhaps sparse or labelled. A matrix of
             such rows is a batch, whose losses are summed.
         y: The label, +1 or −1, or one for each row of a batch.
 
@@ -292,7 +292,7 @@ class Logistic(_Margin):
     """ln(1 + exp(−y a·x)) with y = ±1, the loss for classification.
 
     Args:
-        a: The features, shaped like x, perhaps sparse or with pandas labels. A matrix of
+        a: The features, shaped like x, perhaps sparse or labelled. A matrix of
             such rows is a batch, whose losses are summed.
         y: The label, +1 or −1, or one for each row of a batch.
 

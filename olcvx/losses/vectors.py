@@ -12,7 +12,7 @@ from olcvx.expressions import trees
 from olcvx.expressions.layout import Action, Layout
 from olcvx.losses.base import Loss
 from olcvx.losses.gaps import flat_with_gaps, has_gaps
-from olcvx.losses.labels import Labels, in_order_of_rows, row_name
+from olcvx.losses.labels import Labels, as_pandas, by_key, in_order_of_rows, row_name
 from olcvx.losses.sparse_vector import SparseVector, dense
 
 if TYPE_CHECKING:
@@ -34,7 +34,8 @@ class VectorLoss(Loss):
     def __init__(self, given: Action, name: str) -> None:
         self._what = f"The {name} of {type(self).__name__}"
         if type(given) is not np.ndarray:
-            self.labels, self.row_name = Labels.of(given), row_name(given)
+            self.labels, given = Labels.of(given), as_pandas(given)
+            self.row_name = row_name(given)
         if isinstance(given, dict):
             self._given: Any = {key: self._array(part) for key, part in given.items()}
         elif sp.issparse(given):
@@ -98,6 +99,9 @@ class VectorLoss(Loss):
     def _rows_in(self, layout: Layout) -> tuple[Any, Labels | None]:
         """The flat data, and the labels of x's entries."""
         given, shapes = self.row if self._given is None else self._given, layout.shapes
+        if layout.names is None and isinstance(given, dict):
+            named = by_key(layout, {key: part[()] for key, part in given.items()})
+            return flat_with_gaps(layout, named, self._what), Labels.of(named)
         if layout.names is None:
             parts = [given]
         else:
@@ -186,7 +190,9 @@ def fitted_sparse(row: SparseVector, layout: Layout, what: str) -> SparseVector:
 
 
 def _numbers(value: Any, what: str) -> Array:
-    return as_array(trees.value_of(value) if type(value) is cp.Parameter else value, what)
+    return as_array(
+        trees.value_of(value) if type(value) is cp.Parameter else as_pandas(value), what
+    )
 
 
 def _data(value: Any, what: str) -> Array:

@@ -15,7 +15,7 @@ from olcvx.expressions.layout import Action
 from olcvx.geometry.geometry import Geometry
 from olcvx.learners.parts.inputs import flat_in_order
 from olcvx.losses.hindsight import Hindsight
-from olcvx.losses.labels import is_pandas, rows_of
+from olcvx.losses.labels import as_pandas, is_pandas, rows_of
 from olcvx.running import run_views
 from olcvx.running.record import Record
 from olcvx.running.streams import rows_of_dict
@@ -194,6 +194,7 @@ class Run:
 
     def _points(self, u: Any) -> Array:
         """A comparator as one flat action, or a row for each round."""
+        u = as_pandas(u)
         return np.array(list(self._path(u))) if self._is_moving(u) else self._flat(u, "u")
 
     def _is_moving(self, u: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sized
 from itertools import islice
 from numbers import Real
 from operator import length_hint
@@ -12,12 +12,14 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from olcvx.errors import DeclarationError, InputError
+from olcvx._util.arrays import as_array
+from olcvx.errors import DeclarationError, InputError, warn
 from olcvx.expressions.layout import Action, Layout
 from olcvx.learners.parts.base import Learner
 from olcvx.learners.parts.minimizer import Minimizer
 from olcvx.losses import Loss
-from olcvx.losses.labels import Labels, is_pandas, row_name, rows_of
+from olcvx.losses.base import expressions_in
+from olcvx.losses.labels import Labels, as_pandas, is_pandas, row_name, rows_of
 
 Adversary = Callable[[int, Action], Any]
 
@@ -33,7 +35,7 @@ class Stream:
     """
 
     def __init__(self, losses: Any, rounds: int | None, learner: Learner, *, keep: bool) -> None:
-        layout = learner.K.layout
+        layout, losses = learner.K.layout, as_pandas(losses)
         self.rounds = rounds
         self.index: Any = losses.index if is_pandas(losses) else None
         self._adversary: Adversary | None = None
@@ -45,6 +47,7 @@ class Stream:
         if isinstance(losses, Mapping):
             losses = rows_of_dict(losses, layout, "losses")
         _check_order(losses)
+        _warn_of_repeats(losses, "losses")
         if is_table := is_pandas(losses) and losses.ndim == 2:
             _check_columns(losses, layout)
         if _is_shaped_like_x(losses, layout):
@@ -90,6 +93,8 @@ def by_round(rows: Any, what: str, stream: Stream) -> Callable[[int], Any] | Non
     """A function of t = 1, 2, …, to be called once a round, from rows that go with the losses."""
     if rows is None or callable(rows):
         return rows
+    rows = as_pandas(rows)
+    _warn_of_repeats(rows, what)
     if isinstance(rows, Mapping):
         parts: Any = {key: by_round(part, f"{what}[{key!r}]", stream) for key, part in rows.items()}
         return lambda t: {key: part and part(t) for key, part in parts.items()}
@@ -172,6 +177,31 @@ def _check_order(losses: Any) -> None:
         raise InputError("losses is a set, which has no order. Give a list.")
     if isinstance(losses, np.ndarray) and losses.ndim == 0:
         raise InputError(_ONE_LOSS)
+
+
+def _warn_of_repeats(rows: Any, what: str) -> None:
+    """Catch a list whose rounds differ only in the values that a Parameter had as it was built."""
+    if not isinstance(rows, Collection) or isinstance(rows, Mapping) or _holds_numbers(rows):
+        return
+    seen: dict[Any, int] = {}
+    for t, row in enumerate(rows_of(rows), 1):
+        for expression in expressions_in(row):
+            if not (parameters := expression.parameters()):
+                continue
+            data = [as_array(each.value, what).tobytes() for each in expression.constants()]
+            key = type(expression), hash((*(each.id for each in parameters), *data))
+            if seen.setdefault(key, t) != t:
+                warn(
+                    f"Rounds {seen[key]} and {t} of {what} are one expression, so both use the "
+                    f"value that the Parameter {parameters[0].name()} has now. If it changed "
+                    "while the list was built, give a generator that sets it and then yields. "
+                    "If it did not, give itertools.repeat(expression, rounds)."
+                )
+                return
+
+
+def _holds_numbers(rows: Any) -> bool:
+    return getattr(rows, "ndim", 1) > 1 or getattr(getattr(rows, "dtype", None), "kind", "O") != "O"
 
 
 def _check_columns(table: Any, layout: Layout) -> None:

@@ -108,7 +108,7 @@ def test_a_parameter_is_read_as_its_value(value):
     with pytest.raises(ol.InputError, match="no value"):
         ol.FTL(K).update(p)
     p.value = value
-    ours, theirs = (ol.play(ol.RFTL(K, ol.euclidean, 1), [loss] * 2) for loss in (p, value))
+    ours, theirs = (ol.play(ol.RFTL(K, ol.euclidean, 1), iter([loss] * 2)) for loss in (p, value))
     assert_allclose(ours.actions, theirs.actions)
     assert ours.regret == theirs.regret > 0
 
