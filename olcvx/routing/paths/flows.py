@@ -1,9 +1,7 @@
 """From a flow over the edges to real, loop-free routes."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,30 +9,12 @@ from scipy.sparse.csgraph import maximum_flow
 
 from olcvx._util.arrays import Array, Indices
 from olcvx.routing.paths.roads import Roads
-from olcvx.routing.paths.streets import Edge, Streets
+from olcvx.routing.paths.streets import Route, Streets
 
 # Flow below this is a solver's rounding, and no route is sent along it.
 _NOISE = 1e-11
 # SciPy's maximum flow takes 32-bit integers, and adds the capacities of an edge's two directions.
 _UNIT = 2**29
-
-
-@dataclass(frozen=True)
-class Route:
-    """A route from the source to the target that visits no node twice.
-
-    Attributes:
-        nodes: The nodes in the order driven.
-        edges: The edges in the order driven, each written as in the router's `.edges`.
-        indices: Where those edges are in `.edges`, so that `costs[route.indices]` are its costs.
-    """
-
-    nodes: list[Any]
-    edges: list[Edge] = field(repr=False)
-    indices: list[int] = field(repr=False)
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.indices))
 
 
 class RouteMix:
@@ -69,9 +49,9 @@ class RouteMix:
 
     @cached_property
     def use(self) -> Array:
-        """The probability that a drawn route drives each edge."""
+        """The probability that a drawn route drives each edge, and takes each turn."""
         roads, use = self._roads, self._arc_use
-        total = np.bincount(roads.edge[list(use)], list(use.values()), len(roads.edges))
+        total = np.bincount(roads.edge[list(use)], list(use.values()), roads.size)
         return np.minimum(total, 1.0, out=total)
 
     def draw(self, rng: np.random.Generator) -> list[int]:
@@ -108,9 +88,7 @@ class RouteMix:
 
 
 def route_along(roads: Streets, arcs: list[int] | Indices) -> Route:
-    indices = roads.edge[arcs].tolist()
-    nodes = [roads.nodes[node] for node in [roads.tail[arcs[0]], *roads.head[arcs].tolist()]]
-    return Route(nodes, [roads.edges[index] for index in indices], indices)
+    return roads.along(arcs)
 
 
 def _without_cycles(

@@ -56,12 +56,12 @@ class ShortestPaths(Oracle):
 
     def cost_against(self, point: Array) -> Array:
         (route, _), *_ = RouteMix(self.roads, point).routes()
-        return np.isin(np.arange(point.size), route.indices).astype(float)
+        return self.roads.point(route)
 
     @cached_property
     def forward(self) -> Links:
-        return Links(self.tail, self.head, len(self.roads.nodes))
+        return Links(self.tail, self.head, self.roads.node_of.size)
 
     @cached_property
     def backward(self) -> Links:
-        return Links(self.head, self.tail, len(self.roads.nodes))
+        return Links(self.head, self.tail, self.roads.node_of.size)

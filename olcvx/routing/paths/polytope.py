@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from olcvx._util.arrays import Array, Mask
+from olcvx._util.arrays import Array, Mask, as_array
 from olcvx.errors import DeclarationError, InputError
 from olcvx.expressions import trees
 from olcvx.routing.paths.costs import read_day, require_costs
@@ -31,6 +31,14 @@ class PathPolytope(ActionSet):
     G is any networkx graph. `x[i]` is the use of `edges[i]`, both directions together if G is
     undirected. A route may start or end at a node marked `through=False`, but not pass through it.
     Steps keep the speed of shortest paths under caps from `where`: a·x ≤ b with a ≥ 0.
+
+    `G.graph["turns"]` maps (edge in, edge out), or three nodes in a row, to a penalty, with inf for
+    a banned turn. x then has an entry for each of `.turns` too, after those of the edges.
+
+    Args:
+        G: The network.
+        source: The node where every route starts.
+        target: The node where every route ends.
 
     Attributes:
         edges: Every edge of G, in the order of `G.edges`, with keys on a multigraph.
@@ -55,7 +63,7 @@ class PathPolytope(ActionSet):
         self.roads = roads = Roads(G, source, target)
         self.graph = G
         self.source, self.target = source, target
-        x = cp.Variable(len(roads.edges), name="x")
+        x = cp.Variable(roads.size, name="x")
         if roads.is_directed:
             self._arcs, self._columns = x, roads.edge
             constraints = [x >= 0, x <= 1]
@@ -69,7 +77,7 @@ class PathPolytope(ActionSet):
                 x <= 1,
                 x == self._sums(roads.edge, x.size) @ self._arcs,
             ]
-        size = len(roads.nodes)
+        size = roads.node_of.size
         demand = np.zeros(size)
         demand[[roads.source, roads.target]] = -1, 1
         balance = self._sums(roads.head, size) - self._sums(roads.tail, size)
@@ -77,7 +85,7 @@ class PathPolytope(ActionSet):
         constraints.append(balance[touched] @ self._arcs == demand[touched])
         super().__init__(x, constraints, oracle=ShortestPaths(roads, roads.useful))
         self._own = len(constraints)
-        self.entry_names = roads.edges
+        self.entry_names = [*roads.edges, *self.turns]
 
     def _sums(self, groups: Any, size: int, arcs: Any = slice(None)) -> sp.csr_array:
         """The matrix that adds up the flows of the arcs in each group."""
@@ -89,6 +97,19 @@ class PathPolytope(ActionSet):
         """The edges, in the order of the entries of x."""
         return self.roads.edges
 
+    @property
+    def turns(self) -> list[tuple[Edge, Edge]]:
+        """The allowed turns at the junctions that have rules, whose entries follow the edges'."""
+        return [(self.edges[into], self.edges[out]) for into, out in self.roads.turns]
+
+    def with_turns(self, costs: ArrayLike) -> Array:
+        """Costs over `.edges` as a cost on x, which adds the penalty of each of `.turns`."""
+        return self.roads.with_turns(as_array(costs, "The costs"))
+
+    def argmin(self, cost: Any) -> Any:
+        """A flow with the least cost. Costs over `.edges` are charged the penalties too."""
+        return super().argmin(self.roads.with_turns(cost))
+
     def edge(self, u: Hashable, v: Hashable, key: Hashable = None) -> cp.Expression:
         """The entry of x for one edge. `key` is needed only to tell parallel edges apart."""
         return self.x[self.roads.position((u, v) if key is None else (u, v, key))]
@@ -96,7 +117,9 @@ class PathPolytope(ActionSet):
     def without(self, closed: Mask) -> Self:
         """The flows that avoid these edges."""
         roads = self.roads
-        arcs = roads.on_the_way(self.outer_oracle.arcs & ~closed[roads.edge])
+        arcs = roads.on_the_way(
+            self.outer_oracle.arcs & ~roads.with_turns(closed, False)[roads.edge]
+        )
         if not arcs.any():
             raise roads.cut_off(closed, roads.source, roads.target)
         smaller = self.where(self.x[np.flatnonzero(closed)] == 0)
@@ -113,7 +136,7 @@ class PathPolytope(ActionSet):
         flat = read_day(self.roads, costs)
         require_costs(self.roads, flat, True, "Give every edge's, with inf for a closed one.")
         search = self.outer_oracle.search()
-        if not search.start(flat):
+        if not search.start(self.roads.with_turns(flat)):
             raise self.roads.cut_off(flat == np.inf, self.roads.source, self.roads.target)
         return route_along(self.roads, np.flatnonzero(self.outer_oracle.arcs)[search.best])
 
@@ -149,7 +172,7 @@ class PathPolytope(ActionSet):
     def _mix(self, flow: ArrayLike) -> RouteMix:
         flat, roads = self.layout.flatten(flow, "The flow"), self.roads
         if flat.min() < -_IMBALANCE:
-            fault = f"it is {flat.min():g} on {roads.edges[flat.argmin()]!r}"
+            fault = f"it is {flat.min():g} on {[*self.edges, *self.turns][flat.argmin()]!r}"
         elif (node := self._unbalanced(flat)) is not None:
             fault = f"it does not balance at {roads.nodes[node]!r}"
         elif not (mix := RouteMix(roads, flat)).reaches_target or (mix.use > flat + 0.01).any():
@@ -165,7 +188,8 @@ class PathPolytope(ActionSet):
         roads = self.roads
         if not roads.is_directed:
             return None  # the flow does not say which way it runs
-        leaving, arriving = (np.bincount(end, flow, len(roads.nodes)) for end in roads.ends)
+        on_edges = flow[: len(roads.edges)]
+        leaving, arriving = (np.bincount(end, on_edges, len(roads.nodes)) for end in roads.ends)
         leaving[[roads.source, roads.target]] += -1, 1
         error = np.abs(arriving - leaving)
         return int(error.argmax()) if error.max() > _IMBALANCE else None
@@ -176,7 +200,7 @@ class PathPolytope(ActionSet):
         On a graph with no cycle, RFTL with it is weighted majority over all the routes.
         """
         roads = self.roads
-        size = len(roads.nodes)
+        size = roads.node_of.size
         arcs = roads.useful if roads.levels is not None else np.ones(roads.edge.size, dtype=bool)
         choices = np.flatnonzero(arcs & (np.bincount(roads.tail[arcs], None, size) > 1)[roads.tail])
         if not choices.size:

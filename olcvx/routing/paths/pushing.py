@@ -43,7 +43,7 @@ class WeightPushing(Method):
     def solve(self, cost: Array, weight: float, extra: Extra | None) -> Step | None:
         if extra is not None or weight <= 0:
             return None
-        tail, head, size = self._tail, self._head, len(self._roads.nodes)
+        tail, head, size = self._tail, self._head, self._roads.node_of.size
         lengths = cost[self._entries] / (weight * self._multiple)
         log_mass, log_share = np.zeros(size), np.zeros(tail.size)
         for arcs, starts in reversed(self._stages):

@@ -18,14 +18,16 @@ class Roads(Streets):
         super().__init__(G)
         self.source, self.target = self.number(source, "source"), self.number(target, "target")
         require_two_ends(source, target)
-        tail, head, through = self.tail, self.head, self.through
+        tail, head, through = self.tail, self.head, self._is_passable
         allowed = (through[tail] | (tail == self.source)) & (through[head] | (head == self.target))
+        # A route has no turn to make at its own ends. Each entry is then on one arc at most.
+        is_idle = np.isin(self.node_of, [self.source, self.target])
+        is_idle[: len(self.nodes)] = False
+        allowed &= ~is_idle[tail] & ~is_idle[head]
         self.tail, self.head, self.edge = tail[allowed], head[allowed], self.edge[allowed]
         self.useful = self.on_the_way(np.ones(self.edge.size, dtype=bool))
         if not self.useful.any():
-            remedy = "Choose another source or target, or add the missing edges."
-            if nx.has_path(G, source, target):
-                remedy = "Every way passes through a node marked through=False."
+            remedy = self._why_apart(self.source, self.target)
             raise DeclarationError(f"There is no route from {source!r} to {target!r}. {remedy}")
 
     def on_the_way(self, usable: Mask) -> Mask:
@@ -33,7 +35,7 @@ class Roads(Streets):
         usable = usable & (self.tail != self.head)
         usable &= (self.head != self.source) & (self.tail != self.target)
         graph = self.adjacency(usable)
-        reached = np.zeros((2, len(self.nodes)), dtype=bool)
+        reached = np.zeros((2, self.node_of.size), dtype=bool)
         for row, way, start in [(0, graph, self.source), (1, graph.T, self.target)]:
             reached[row, csgraph.breadth_first_order(way, start, return_predecessors=False)] = True
         return usable & reached[0, self.tail] & reached[1, self.head]
