@@ -159,6 +159,9 @@ def implied_constraints(variable: cp.Variable, stand_in: cp.Expression) -> list[
     """The attributes of `variable`, written as constraints on `stand_in`."""
     attributes = variable.attributes
     rules = substitute(variable.domain, [(variable, stand_in)])
+    if (is_boolean := _marked(variable, variable.boolean_idx)).any():
+        part = stand_in if is_boolean.all() else stand_in[is_boolean]
+        rules += [part >= 0, part <= 1]
     if (attributes["symmetric"] or attributes["PSD"] or attributes["NSD"]) and variable.ndim > 1:
         above = np.triu(np.ones(variable.shape, dtype=bool), 1).nonzero()
         if above[0].size:
@@ -170,6 +173,18 @@ def implied_constraints(variable: cp.Variable, stand_in: cp.Expression) -> list[
         zero = ~zero
         zero[variable.sparse_idx] = False
     return [*rules, stand_in[zero] == 0] if zero.any() else rules
+
+
+def whole_entries(variable: cp.Variable) -> Any:
+    """Which entries are boolean or integer, as a mask in the variable's shape."""
+    return _marked(variable, variable.boolean_idx) | _marked(variable, variable.integer_idx)
+
+
+def _marked(variable: cp.Variable, indices: Any) -> Any:
+    mask = np.zeros(variable.shape or 1, dtype=bool)
+    if len(indices):
+        mask[tuple(indices)] = True
+    return mask.reshape(variable.shape)
 
 
 def value_of(parameter: cp.Parameter) -> Any:

@@ -24,7 +24,8 @@ _SMALL, _SMALL_MATRIX = 2_000, 150
 
 def is_small(frame: Frame) -> bool:
     """Whether full checks are cheap beside setting up."""
-    return frame.given.layout.size <= _SMALL and frame.given.K.oracle is None
+    K = frame.given.K
+    return frame.given.layout.size <= _SMALL and K.oracle is None and K.hull is None
 
 
 class Trust:

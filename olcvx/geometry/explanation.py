@@ -6,7 +6,9 @@ from olcvx.geometry.dispatch import Dispatcher, Forced
 from olcvx.geometry.frames import Frame
 from olcvx.geometry.spellings import faster_spellings
 from olcvx.geometry.ties import ByVertices
+from olcvx.sets.action_set import ActionSet
 from olcvx.solvers.choice import METHODS
+from olcvx.solvers.oracle import lazy
 from olcvx.solvers.reading.model import Declaration
 
 
@@ -36,6 +38,11 @@ def explain(frame: Frame, dispatcher: Dispatcher, *, has_R: bool) -> str:
         lines.append(f"Demoted: {name} keeps missing or crawling, so it is seldom tried.")
     lines += [f"Faster: {advice}." for advice in faster_spellings(frame.given)]
     return "\n".join([*lines, _about_parameters(frame.declaration)])
+
+
+def of_hull(K: ActionSet) -> str:
+    points = "its allowed points" if K.is_discrete else "an oracle's answers"
+    return f"Method: {lazy.NAME}.\nWhy: steps range over the hull of {points}."
 
 
 def require_forced_method(frame: Frame, dispatcher: Dispatcher, *, has_R: bool) -> None:

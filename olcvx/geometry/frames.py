@@ -36,7 +36,8 @@ class Frame:
         rescaled = Rescaled(sizes, exact_powers=exact_powers)
         self.sizes = sizes
         # An oracle's methods measure by its answers, and are lost with a change of variable.
-        if given.K.oracle is None or abs(np.log2(rescaled.units.max())) > 4:
+        is_far = given.K.oracle is None or abs(np.log2(rescaled.units.max())) > 4
+        if is_far and not given.K.is_discrete:
             self._adopt(rescaled)
         self.size = given.K.layout.size
         self.is_plain = self.declaration is given
@@ -106,7 +107,7 @@ class Frame:
 
     def outward(self, step: Step) -> Step:
         """A step over z and the auxiliary variables, as one over x."""
-        point, value, gradient, gap = step
+        point, value, gradient, gap, _ = step
         if point.size > self.size:
             # An entry that is a sum of auxiliary weights must not round below zero.
             point = np.maximum(point[: self.size], self._floors)
@@ -169,7 +170,7 @@ class Frames:
         given = self._given
         terms: list[cp.Expression] = [term.expression for term in given.terms]
         sizes = Sizes(given.layout, given.K.constraints, terms)
-        if hull := given.K.hull:
+        if (hull := given.K.hull) and not given.K.is_discrete:
             sizes = sizes.with_entries(_sizes_of_hull(hull, given.K.layout.size, sizes.entries))
         frame = Frame(given, sizes, 0, exact_powers=self._exact_powers)
         reach = {key: (peak / 16, peak * 16) for key, peak in peaks.items()}

@@ -21,6 +21,7 @@ from olcvx.geometry.shared import Shared, shared_by
 from olcvx.geometry.stepper import Stepper
 from olcvx.regularizers import convex_term
 from olcvx.sets.action_set import ActionSet
+from olcvx.sets.oracle import Pool
 from olcvx.solvers.base import Extra, Step
 from olcvx.solvers.reading.model import Declaration, Model
 
@@ -144,19 +145,22 @@ class Geometry:
         penalty_weight: float = 1.0,
         metric: Array | None = None,
         break_ties: bool = True,
+        start: Pool | None = None,
     ) -> Step:
         """Minimize cost·x + weight·R(x) + penalty_weight·penalty(x) + ½ xᵀ·metric·x over K.
 
         This is what learners call. It takes and returns flat vectors (see `K.layout`), and trusts
         them to be finite. `metric` is a positive semidefinite matrix, or the diagonal of one.
         Weight 0 keeps x in R's domain. With a linear objective it breaks ties by R, unless
-        `break_ties` is off.
+        `break_ties` is off. Where K is the hull of an oracle's answers, the `pool` of an earlier
+        step as `start` makes this one lazy: it calls the oracle about once, and has a gap.
         """
         extra = None
         if metric is not None or (self.penalty is not None and penalty_weight > 0):
             extra = Extra(0.0 if self.penalty is None else penalty_weight, metric)
         with self._lock:
-            return self._current().step(cost, 0.0 if self.R is None else weight, extra, break_ties)
+            weight = 0.0 if self.R is None else weight
+            return self._current().step(cost, weight, extra, break_ties, start)
 
     @property
     def centre(self) -> Step:
@@ -176,6 +180,10 @@ class Geometry:
         gradient = self.gradient_at(flat)
         # An infinite slope at y makes the divergence infinite unless x agrees with y there.
         held = np.isinf(gradient)
+        if held.any() and self.K.hull:
+            face = self.K.where(self.K.layout.vector()[held] == flat[held])
+            cost = self.K.layout.unflatten(np.where(held, 0, -gradient))
+            return Geometry(face, self.R, self.solver).argmin(cost)
         with self._lock:
             if held.any():
                 step = self._current().step_holding(np.where(held, 0, -gradient), held, flat)
@@ -260,6 +268,8 @@ class Geometry:
 
     def explain(self) -> str:
         """Which method solves the steps and why, and how the others have fared."""
+        if self.K.hull:
+            return explanation.of_hull(self.K)
         with self._lock:
             return explanation.explain(*self._current().seat(), has_R=self.R is not None)
 

@@ -14,7 +14,9 @@ from olcvx.geometry.frames import Frame, is_same
 from olcvx.geometry.shared import Shared
 from olcvx.geometry.tally import Tally, kind_of
 from olcvx.geometry.ties import MARGIN
+from olcvx.sets.oracle import Pool
 from olcvx.solvers.base import Extra, Step
+from olcvx.solvers.oracle.lazy import FIRST_POOL, LazyStep
 
 # The weight on R that picks among a penalty's ties, as a share of the objective's size.
 _NUDGE = 1e-5
@@ -59,9 +61,9 @@ class Stepper:
         if self._centre is None:
             # Once Parameters move, this stepper's own warm start is the nearer one.
             if self.tally.moves or self is (scout := self.scout()):
-                self._centre = self.step(
-                    np.zeros(self._shared.given.K.layout.size), 1.0, None, True
-                )
+                K = self._shared.given.K
+                start = FIRST_POOL if K.is_discrete else None
+                self._centre = self.step(np.zeros(K.layout.size), 1.0, None, True, start)
             else:
                 self._centre = scout.centre()
         return self._centre
@@ -80,7 +82,17 @@ class Stepper:
             self._seats[zoom] = frame, dispatcher
         return self._seats[zoom]
 
-    def step(self, cost: Array, weight: float, extra: Extra | None, break_ties: bool) -> Step:
+    def step(
+        self,
+        cost: Array,
+        weight: float,
+        extra: Extra | None,
+        break_ties: bool,
+        start: Pool | None = None,
+    ) -> Step:
+        if hull := self._shared.given.K.hull:
+            model, solver = self.frame().model_as_given(self.values), self._shared.forced.solver
+            return LazyStep(model, hull, solver).solve(cost, weight, extra, break_ties, start)
         is_linear = weight == 0 and extra is None
         zoom = self._zooms[is_linear]
         frame, dispatcher = self._seats.get(zoom) or self.seat(zoom)

@@ -7,15 +7,19 @@ import numpy as np
 
 from olcvx._util.arrays import Array
 from olcvx.errors import DeclarationError, SolveError, UnboundedError
+from olcvx.expressions.calculus import evaluate
 from olcvx.geometry.geometry import Geometry
 from olcvx.losses.base import Combination
 from olcvx.losses.loss_sum import DENSE_LIMIT, LossSum
 from olcvx.losses.search import Leader, Search
 from olcvx.losses.smooth_sum import SmoothSum
 from olcvx.regularizers import euclidean
+from olcvx.sets.integer import IntegerOracle
 
 # Past this ratio of curvatures, a step under ½‖x‖² is blind to the entries with small units.
 _EVEN = 2.0**16
+# A run has one comparator, so its integer solve may take this many times K's limit on the work.
+_EFFORT = 100.0
 
 
 class Hindsight:
@@ -37,6 +41,8 @@ class Hindsight:
         try:
             if not self._for_steps:  # a learner summarizes each loss as it comes
                 total = total.summarized()
+            if self._K.integers:
+                return self._among_allowed(total, self._K.integers)
             if total.is_linear:
                 step = self.geometry.step(
                     total.cost, weight=0, penalty_weight=0, break_ties=self._for_steps
@@ -50,6 +56,21 @@ class Hindsight:
                 "No action is best: the total loss falls without limit over K, so its "
                 "minimization is unbounded. Bound K, or compare with an action of your choice."
             ) from None
+
+    def _among_allowed(self, total: LossSum, oracle: IntegerOracle) -> Leader:
+        """The best allowed point of a discrete set, by one integer solve."""
+        cost, objective = total.cost, None
+        if not total.is_linear:
+            x = self._K.layout.vector()
+            objective = SmoothSum(total).expression(x)
+            objective += sum(count * loss.expression(x) for loss, count in total.penalties.items())
+            cost, oracle = 0 * cost, IntegerOracle(self._K, objective)
+        point, floor = oracle.ask(cost, effort=1.0 if self._for_steps else _EFFORT)
+        point = point[: cost.size]
+        value = (
+            cost @ point if objective is None else evaluate(objective, self._K.layout.values(point))
+        )
+        return Leader(point, max(float(value) - floor, 0.0))
 
     def _by_steps(
         self, smooth: SmoothSum, penalty: Combination, near: Array | None

@@ -1,4 +1,4 @@
-"""Action sets: a variable and the convex constraints on it."""
+"""Action sets: a variable and the constraints on it."""
 
 import copy
 import html
@@ -19,6 +19,8 @@ from olcvx.expressions import trees
 from olcvx.expressions.layout import Action, Layout
 from olcvx.expressions.notation import as_typed
 from olcvx.expressions.violations import AffineScreen, violation
+from olcvx.sets.integer import IntegerOracle
+from olcvx.sets.integer_solvers import Limits
 from olcvx.sets.oracle import FunctionOracle, Oracle
 from olcvx.sets.sampling import as_generator
 from olcvx.sets.vertices import decomposed
@@ -28,15 +30,21 @@ if TYPE_CHECKING:
 
 # Beyond this, one action alone takes gigabytes to compile.
 _MOST_ENTRIES = 20_000_000
-_DERIVED = ("geometry", "compiled", "_screen")
+_DERIVED = ("geometry", "compiled", "_screen", "integers")
+_TWO_ORACLES = (
+    "A set with an oracle cannot have boolean or integer variables too. Declare the variables "
+    "as continuous and draw with K.sample, or write out the constraints and leave oracle= out."
+)
 
 
 class ActionSet:
-    """A convex set K, declared in CVXPY.
+    """A set K of actions, declared in CVXPY.
 
     `x` is a variable of any shape, or a dict of variables; actions and linear losses are then
     dicts too. Other variables in the constraints are auxiliary. Attributes such as `nonneg`,
-    `bounds` and `PSD` count as constraints, and Parameters may change between rounds.
+    `bounds` and `PSD` count as constraints, and Parameters may change between rounds. With
+    `boolean` or `integer` variables, K is the points that are allowed: a learner works on their
+    convex hull, and plays a draw.
 
     Args:
         x: The action.
@@ -44,6 +52,13 @@ class ActionSet:
         oracle: A function from a cost to a point of K with exactly the least such cost, both in
             the shape of x. Beside constraints it adds speed, and may return None to decline.
             With no constraints, K is the convex hull of its answers.
+        time_limit: The most seconds for one integer solve. A limit loosens the bound, and every
+            action is still allowed.
+        node_limit: The most branch-and-bound nodes for one integer solve. Unlike a time limit,
+            it keeps a run reproducible.
+
+    Raises:
+        DeclarationError: A constraint is not convex by the DCP rules, or x is not a variable.
 
     >>> x = cp.Variable(3)
     >>> K = ActionSet(x, [x >= 0, cp.sum(x) == 1, x[0] <= 0.4])
@@ -51,8 +66,12 @@ class ActionSet:
     array([0.4, 0.6, 0. ])
     >>> K.contains([0.5, 0.5, 0])
     False
+    >>> take = cp.Variable(3, boolean=True)
+    >>> ActionSet(take, [[3, 2, 2] @ take <= 4]).argmin([-5, -3, -3])
+    array([0., 1., 1.])
     """
 
+    limits = Limits()
     oracle: Oracle | None = None
     outer_oracle: Oracle | None = None
     """That of the set as first declared, which outlasts `where`."""
@@ -64,13 +83,22 @@ class ActionSet:
         x: cp.Variable | Mapping[Any, cp.Variable],
         constraints: Iterable[cp.Constraint] | cp.Constraint = (),
         oracle: Callable[[Action], Action | None] | Oracle | None = None,
+        *,
+        time_limit: float | None = None,
+        node_limit: int | None = None,
     ) -> None:
         _check_action(x)
+        self.limits = Limits(
+            np.inf if time_limit is None else positive_number(time_limit, "time_limit"),
+            np.inf if node_limit is None else whole_number(node_limit, "node_limit"),
+        )
         self.x = dict(x) if isinstance(x, Mapping) else x
         self.layout = Layout(self.x)
         # An expression can be iterated, and a scalar one would pass for an empty list.
         is_many = isinstance(constraints, Iterable) and not isinstance(constraints, cp.Expression)
         self._declare(constraints if is_many else [constraints])
+        if oracle is not None and self.is_discrete:
+            raise DeclarationError(_TWO_ORACLES)
         if not isinstance(oracle, Oracle | None):
             oracle = FunctionOracle(oracle, copy.copy(self))
         self.oracle = self.outer_oracle = oracle
@@ -83,6 +111,8 @@ class ActionSet:
         for variable in self.variables:
             _check_variable(variable)
         self.parameters = trees.parameters_in([*self.variables, *self._constraints])
+        self.is_discrete = any(trees.whole_entries(v).any() for v in self.variables)
+        """Whether some variable is boolean or integer."""
 
     @property
     def constraints(self) -> list[cp.Constraint]:
@@ -92,7 +122,13 @@ class ActionSet:
     @property
     def hull(self) -> Oracle | None:
         """An oracle whose answers' hull holds K, where the constraints alone allow more."""
-        return self.outer_oracle if self.outer_oracle and self.outer_oracle.confines else None
+        outer = self.outer_oracle
+        return self.integers or (outer if outer and outer.confines else None)
+
+    @cached_property
+    def integers(self) -> IntegerOracle | None:
+        """The integer solver over the allowed points, if K is discrete."""
+        return IntegerOracle(self) if self.is_discrete else None
 
     def where(self, *constraints: cp.Constraint) -> Self:
         """The part of this set that also obeys `constraints`."""
@@ -104,7 +140,10 @@ class ActionSet:
         smaller = object.__new__(type(self))
         smaller.__dict__.update(self.__getstate__())
         smaller._declare([*self._constraints, *listed])
-        smaller.oracle = self.oracle and self.oracle.where(self.x, listed)
+        if smaller.is_discrete and self.outer_oracle and self.outer_oracle.confines:
+            raise DeclarationError(_TWO_ORACLES)
+        oracle = None if smaller.is_discrete else self.oracle
+        smaller.oracle = oracle and oracle.where(self.x, listed)
         return smaller
 
     def decompose(self, point: Action) -> list[tuple[Any, float]]:
@@ -148,7 +187,11 @@ class ActionSet:
 
         flat, is_relative = self.layout.flatten(point), tolerance is None
         limit = 1e-6 if tolerance is None else positive_number(tolerance, "tolerance", or_zero=True)
-        is_unsure = len(self.variables) > len(self.layout.variables) or self.hull is not None
+        is_unsure = len(self.variables) > len(self.layout.variables)
+        if self.integers is None:
+            is_unsure |= self.hull is not None
+        elif (np.abs(flat - flat.round()) > limit)[self.integers.whole[: flat.size]].any():
+            return False
         if not is_unsure:
             values, sizes = self.layout.values(flat), sizes_of(self.geometry)
             can_screen = is_relative and not self.parameters
@@ -173,6 +216,9 @@ class ActionSet:
 
         distance = cp.norm_inf((self.layout.vector() - flat) / units)
         try:
+            if self.is_discrete:
+                nearest = IntegerOracle(self, distance).ask(0 * flat, effort=np.inf).point
+                return float(np.abs((nearest[: flat.size] - flat) / units).max())
             return Geometry(copy.copy(self), distance).centre.value
         except EmptySetError:
             return np.inf
@@ -253,11 +299,6 @@ def _check_action(x: Any) -> None:
 
 def _check_variable(variable: cp.Variable) -> None:
     _check_size(variable.size)
-    if variable.attributes["boolean"] or variable.attributes["integer"]:
-        raise DeclarationError(
-            f"The variable {variable.name()} is integer or boolean, so the set is not convex. "
-            "Declare its convex hull (0 <= x <= 1 for a boolean), and round or sample the action."
-        )
     if variable.bounds is not variable.attributes["bounds"]:
         raise DeclarationError(
             f"The bounds of {variable.name()} were set after it was made, and CVXPY ignores such "

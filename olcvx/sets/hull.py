@@ -1,6 +1,7 @@
 """The point of a set that is nearest a target, as a mix of the answers of a linear oracle."""
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from scipy.linalg import qr_delete
@@ -33,6 +34,21 @@ class VertexMix:
         self.vertices = vertex[None]
         self.shares = np.ones(1)
         self._stretch = stretch
+
+    @classmethod
+    def of(cls, points: Array, shares: Array) -> Self:
+        """A start from these shares of the points, or else from the first point."""
+        first, *others = np.flatnonzero(shares).tolist() or [0]
+        mix = cls(points[first])
+        if kept := [other for other in others if mix._add(points[other])]:
+            mix.shares = shares[[first, *kept]] / shares[[first, *kept]].sum()
+        return mix
+
+    def shares_among(self, points: Array) -> Array:
+        """The share of each of these points, which include the vertices."""
+        places = {point.tobytes(): place for place, point in enumerate(points)}
+        chosen = [places[vertex.tobytes()] for vertex in self.vertices]
+        return np.bincount(chosen, self.shares, len(points)).astype(float)
 
     @property
     def point(self) -> Array:

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from olcvx._util.arrays import Array
-from olcvx.errors import DeclarationError, UnboundedError, warn
+from olcvx.errors import DeclarationError, SolveError, UnboundedError, warn
 from olcvx.expressions.layout import Action
 
 if TYPE_CHECKING:
@@ -26,6 +26,31 @@ OUTSIDE = (
 _PROBES = 12
 
 
+class Found(NamedTuple):
+    """An oracle's answer, and a lower bound on the least cost."""
+
+    point: Array
+    floor: float
+
+
+class Pool(NamedTuple):
+    """Some answers of an oracle, as rows, with the shares in which a step mixes them."""
+
+    points: Array
+    shares: Array
+    credit: float
+    """How many calls of the oracle the steps have saved up."""
+    values: Array
+    """The values of K's Parameters at which the points were found."""
+
+    def after(self, point: Array) -> "Pool":
+        """The pool after one more call, which gave this answer."""
+        if (self.points == point).all(axis=1).any():
+            return self._replace(credit=self.credit - 1)
+        points, shares = np.vstack([self.points, point]), np.append(self.shares, 0.0)
+        return Pool(points, shares, self.credit - 1, self.values)
+
+
 class Oracle(ABC):
     """Minimizes linear costs over a set, on flat vectors.
 
@@ -37,10 +62,21 @@ class Oracle(ABC):
     """Whether the set is known to be bounded."""
     cost_against: Callable[[Array], Array] | None = None
     """Makes a cost that weighs most on a point, where the set does not take every cost."""
+    most_credit = 100.0
+    """How many calls a learner's steps may save up, to spend on being exact."""
 
     @abstractmethod
     def lowest(self, cost: Array) -> Array | None:
         """A point with the least cost, or None to decline."""
+
+    def ask(self, cost: Array) -> Found:
+        """What `lowest` gives, for a set that is known by nothing else."""
+        if (point := self.lowest(cost)) is None:
+            raise SolveError(
+                "The oracle declined a cost, and K's constraints do not say what K is without it. "
+                "Have it take costs of either sign, or write out the constraints."
+            )
+        return Found(point, float(cost @ point))
 
     def where(self, x: Any, rules: Sequence[cp.Constraint]) -> "Oracle | None":
         """The oracle of the part of the set that obeys these rules too, if it has one."""
@@ -98,6 +134,12 @@ class FunctionOracle(Oracle):
     def lowest(self, cost: Array) -> Array | None:
         answer = self._function(self._layout.unflatten(cost))
         return None if answer is None else self._layout.flatten(answer, "The oracle's answer")
+
+    def ask(self, cost: Array) -> Found:
+        found, K = super().ask(cost), self._declared
+        if K.constraints and not K.contains(self._layout.unflatten(found.point)):
+            raise DeclarationError(OUTSIDE)
+        return found
 
     @cached_property
     def confines(self) -> bool:

@@ -27,6 +27,8 @@ def decomposed(K: "ActionSet", point: Array) -> tuple[Array, Array]:
 @lru_cache(maxsize=4)
 def _decomposed(K: "ActionSet", version: int, key: bytes) -> tuple[Array, Array]:
     point, units = np.frombuffer(key), _widths(K)
+    if K.integers and K.contains(K.layout.unflatten(point)):
+        return np.where(K.integers.whole[: point.size], point.round(), point)[None], np.ones(1)
     generic = np.random.default_rng(0).uniform(-1e-9, 1e-9, point.size) / units
 
     def vertex(cost: Array) -> Array:
@@ -34,7 +36,7 @@ def _decomposed(K: "ActionSet", version: int, key: bytes) -> tuple[Array, Array]
         return K.geometry.lowest(cost + np.abs(cost * units).max() * generic).point
 
     mix = VertexMix(vertex(-(point - vertex(generic)) / units**2 - generic), 1 / units)
-    if mix.approach(point, vertex, slack=1e-6) is None:
+    if mix.approach(point, vertex, slack=np.inf if K.is_discrete else 1e-6) is None:
         raise SolveError("The search for vertices did not end. Check that K is a polytope.")
     if (misses := np.abs(mix.point - point) / units).max() > TOLERANCE:
         worst = misses.argmax()
@@ -50,6 +52,8 @@ def _decomposed(K: "ActionSet", version: int, key: bytes) -> tuple[Array, Array]
 
 def _widths(K: "ActionSet") -> Array:
     """Each entry's natural size, once K has been found to be a bounded polytope."""
+    if K.is_discrete:
+        return K.units
     for rule in K.constraints:
         if not (isinstance(rule, _LINEAR) and all(side.is_pwl() for side in rule.args)):
             raise DeclarationError(f"{_NO_VERTICES}{as_typed(rule)} is not piecewise linear.")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from olcvx._util.arrays import Array
 
 if TYPE_CHECKING:
+    from olcvx.sets.oracle import Pool
     from olcvx.solvers.reading.model import Model
 
 
@@ -21,6 +22,8 @@ class Step(NamedTuple):
     """
     gap: float
     """How far the point's objective may lie above the minimum."""
+    pool: "Pool | None" = None
+    """Where K is the hull of an oracle's answers, the answers that the point mixes."""
 
 
 class Extra(NamedTuple):

@@ -78,12 +78,15 @@ class Fingerprint:
         return json.loads(text, parse_constant=str)
 
     def _of_variable(self, variable: cp.Variable) -> dict[str, Any]:
-        found = {
+        found: dict[str, Any] = {
             "shape": [int(length) for length in variable.shape],
             "attributes": [name for name in _ATTRIBUTES if variable.attributes[name]],
         }
         if variable.attributes["bounds"] is not None:
             found["bounds"] = [self._of_side(b, variable.shape) for b in variable.bounds]
+        if (whole := trees.whole_entries(variable)).any():
+            found["attributes"] += [n for n in ("boolean", "integer") if variable.attributes[n]]
+            found["whole"] = self._of(1.0 * np.atleast_1d(whole))
         if variable.sparse_idx is not None:
             free = np.zeros(variable.shape)
             free[variable.sparse_idx] = 1

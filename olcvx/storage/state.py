@@ -25,6 +25,7 @@ from olcvx.losses.hindsight import Hindsight, Leader
 from olcvx.losses.labels import Labels
 from olcvx.losses.loss_sum import LossSum
 from olcvx.sets.action_set import ActionSet
+from olcvx.sets.oracle import Pool
 from olcvx.solvers.base import Step
 from olcvx.storage import file, formulas, members, names
 from olcvx.storage.fingerprint import Fingerprint
@@ -39,7 +40,7 @@ from olcvx.storage.values import (
     storable,
 )
 
-for _class in (Step, Leader, Labels, LossSum):
+for _class in (Step, Pool, Leader, Labels, LossSum):
     storable(_class)
 
 # What the user's code makes again in each process, and the file leaves out.

@@ -1,0 +1,147 @@
+"""A step restricted to the hull of a few points: the master problem of column generation."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.optimize import nnls
+
+from olcvx._util.arrays import Array
+from olcvx.errors import EmptySetError
+from olcvx.expressions.program import Program, intersect, side_by_side
+from olcvx.sets.hull import VertexMix
+from olcvx.solvers.base import Extra
+from olcvx.solvers.conic.attempts import Attempts
+from olcvx.solvers.conic.backends import Backend
+from olcvx.solvers.linear import LinearProgram
+from olcvx.solvers.reading.model import Model
+from olcvx.solvers.reading.polyhedron import Polyhedron
+
+
+class Restricted(NamedTuple):
+    """The minimizer of cost·z + f(z) on the points' hull."""
+
+    shares: Array
+    z: Array
+    value: float
+    """f at z, up to a constant."""
+    slope: Array
+    """A subgradient of f at z, over the entries that the points have."""
+    gap: float
+    """How far the slope's tangent may lie above f."""
+
+
+class Disjoint(Exception):
+    """The points' hull misses f's domain. Only a point with a lower `cost` can mend that."""
+
+    def __init__(self, cost: Array) -> None:
+        self.cost = cost
+
+
+class Quadratic:
+    """For f = ½ xᵀHx + linear·x with H positive definite, the step is a projection.
+
+    Wolfe's algorithm (1976) finds it exactly. `hessian` is H or its diagonal.
+    """
+
+    def __init__(self, cost: Array, hessian: Array, linear: Array) -> None:
+        self._hessian, self._linear = hessian, linear
+        if hessian.ndim == 1:
+            self._root = np.sqrt(hessian)
+            self._target = -(cost + linear) / self._root
+        else:
+            self._root = np.linalg.cholesky(hessian)
+            self._target = -np.linalg.solve(self._root, cost + linear)
+        self._mix: VertexMix | None = None
+
+    def solve(self, points: Array, shares: Array) -> Restricted:
+        size, is_diagonal = self._target.size, self._root.ndim == 1
+        images = points[:, :size] * self._root if is_diagonal else points[:, :size] @ self._root
+        self._mix = self._mix or VertexMix.of(images, shares)
+        self._mix.approach(
+            self._target, lambda cost: images[(images @ cost).argmin()], slack=np.inf
+        )
+        shares = self._mix.shares_among(images)
+        z = shares @ points
+        bent = self._hessian * z[:size] if is_diagonal else self._hessian @ z[:size]
+        value = float(z[:size] @ (bent / 2 + self._linear))
+        return Restricted(shares, z, value, np.pad(bent + self._linear, (0, z.size - size)), 0.0)
+
+
+class Conic:
+    """For any f, by a conic solver. The multipliers of z = Σ shareᵢ·pointᵢ give the slope.
+
+    With `is_cut`, K's constraints are part of f, since some points may break them.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        backend: type[Backend],
+        objective: tuple[Array, float, Extra | None],
+        *,
+        is_cut: bool,
+    ) -> None:
+        self._cost, weight, extra = objective
+        declaration, self._backend, self._declared = model.declaration, backend, model.declared
+        terms = [(declaration.R.compiler, weight)] if weight else []
+        if extra and extra.penalty_weight and declaration.penalty:
+            terms.append((declaration.penalty.compiler, extra.penalty_weight))
+        if len(terms) < len(declaration.terms):
+            terms.append((declaration.domain_compiler, 0.0))
+        if is_cut:
+            terms.append((declaration.set_compiler, 0.0))
+        parts = side_by_side([each.program(model.values) for each, _ in terms], model.declared)
+        width = parts[0].width
+        P, q = sp.csr_array((width, width)), np.zeros(width)
+        if extra and (metric := extra.metric) is not None:
+            P = sp.csr_array(sp.diags_array(metric) if metric.ndim == 1 else metric)
+            P.resize((width, width))
+        for part, (_, factor) in zip(parts, terms, strict=True):
+            P, q = P if part.P is None else P + factor * part.P, q + factor * part.q
+        self._program = replace(intersect(parts)[0], P=P, q=q)
+
+    def solve(self, points: Array, shares: Array) -> Restricted:
+        own, (count, linked) = self._program, points.shape
+        scale = np.abs(points).max(axis=0)
+        scale[scale == 0] = scale.max() or 1.0
+        blocks = [
+            [
+                sp.diags_array(1 / scale, shape=(linked, own.width)),
+                sp.csr_array(-(points / scale).T),
+            ],
+            [None, sp.csr_array(np.ones((1, count)))],
+            [None, -sp.eye_array(count)],
+        ]
+        A, cones = sp.block_array(blocks, format="csr"), {"zero": [linked + 1], "nonneg": [count]}
+        mixing = Program(A, 1.0 * (np.arange(A.shape[0]) == linked), cones, np.zeros(A.shape[1]))
+        wide = own.placed(np.arange(own.width), mixing.width)
+        costs = points[:, : self._cost.size] @ self._cost
+        P, q = sp.csc_array(sp.triu(wide.P)), np.append(own.q, costs - costs.min())
+        found, dual, gap = self._solved(intersect([mixing, wide])[0], P, q)
+        slope = -dual[:linked] / scale
+        if found is None:
+            raise Disjoint(slope)
+        shares = np.maximum(found[own.width :], 0)
+        # An interior-point method spreads the shares over ties. This keeps independent points.
+        rows = np.vstack([(points / scale).T, np.ones(count)])
+        shares = nnls(rows, rows @ shares)[0]
+        shares /= shares.sum()
+        z = np.append(shares @ points, found[linked : self._declared])
+        return Restricted(shares, z, own.objective(found[: own.width]), slope, gap)
+
+    def _solved(
+        self, program: Program, P: sp.csc_array, q: Array
+    ) -> tuple[Array | None, Array, float]:
+        """The minimizer, its multipliers and its gap; or None, and Farkas's certificate of that."""
+        is_linear = not (P.nnz or program.curved_kinds)
+        if is_linear and (vertex := LinearProgram(Polyhedron.of(program)).lowest(q)):
+            return vertex.z, vertex.multipliers, vertex.gap
+        backend = self._backend(program)
+        unit = max(np.abs(q).max(), np.abs(P.data).max(initial=0)) or 1.0
+        try:
+            found = Attempts(backend, np.zeros(0, dtype=int)).best(P, q, unit)
+        except EmptySetError:
+            return None, backend.solve(0 * P, 0 * q, backend.attempts[-1]).dual, 0.0
+        return found.z, found.dual, found.gap
