@@ -16,10 +16,12 @@ lint: .venv/.dev
 	$(BIN)/mypy olcvx
 	$(BIN)/lint-imports --no-cache
 
-# Thousands of random declarations, from fresh seeds unless FIRST is given.
+# Thousands of random declarations, from fresh seeds unless FIRST is given. Then every atom
+# of CVXPY in every place.
 SEEDS ?= 5000
 stress: .venv/.dev
 	$(ONE_THREAD) $(BIN)/python -m tests.geometry.stress $(SEEDS) $(FIRST)
+	$(ONE_THREAD) $(BIN)/python -m tests.expressions.every_atom
 
 # The tests, at the lowest version of each dependency that pyproject.toml allows.
 floors: .venv-floors/.installed

@@ -139,8 +139,10 @@ def _inverse(atom: Any, position: int, lower: Array, upper: Array, low: Array) -
         return -np.inf, upper
     if isinstance(atom, cp.sum_largest) and atom.k >= 1 and (low >= 0).all():
         return -np.inf, upper
-    if isinstance(atom, cp.exp | cp.logistic):
+    if isinstance(atom, cp.exp):
         return -np.inf, np.log(upper)
+    if isinstance(atom, cp.logistic):
+        return -np.inf, upper + np.log(-np.expm1(-upper))
     reach: Any = np.inf
     if isinstance(atom, _NORMS) or (isinstance(atom, cp.Pnorm) and atom.p > 1):
         reach = upper

@@ -51,7 +51,7 @@ def members(K: ActionSet, points: Array, free: Indices, tolerance: float) -> Mas
     rules = trees.freeze(
         [
             *(rule for x in K.variables for rule in trees.implied_constraints(x, x)),
-            *(rule for c in K.constraints for side in c.args for rule in side.domain),
+            *trees.domain_of(K.constraints),
             *K.constraints,
         ]
     )
