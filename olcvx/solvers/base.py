@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from olcvx._util.arrays import Array
+from olcvx.kernel.step import CompiledStep
 
 if TYPE_CHECKING:
     from olcvx.sets.oracle import Pool
@@ -50,6 +51,10 @@ class Method:
     def solve(self, cost: Array, weight: float, extra: Extra | None) -> Step | None:
         """The step, checked by its optimality conditions; None hands it to the next method."""
         raise NotImplementedError
+
+    def compiled(self) -> CompiledStep | None:
+        """The step with R alone over the declared columns, if compiled code can take it whole."""
+        return None
 
     def lowest(self, cost: Array) -> Step | None:
         """The minimizer of the cost alone, if this method can show that it has no tie."""

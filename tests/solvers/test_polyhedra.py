@@ -1,11 +1,8 @@
 """Fast methods on polyhedra, held to their optimality conditions and to exact answers."""
 
-from types import SimpleNamespace
-
 import cvxpy as cp
 import numpy as np
 import pytest
-import qdldl
 import scipy.sparse as sp
 from scipy.optimize import brentq
 from scipy.special import kl_div, logsumexp, softmax
@@ -232,16 +229,3 @@ def test_a_wide_singular_quadratic_is_kept_from_the_dense_method():
     geometry = ol.Geometry(K, R)
     np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-9)
     assert "DAQP" not in geometry.explain()
-
-
-def test_a_failed_sparse_factorization_hands_the_step_on(monkeypatch):
-    class Failing(qdldl.Solver):
-        def update(self, *arguments, **options):
-            raise RuntimeError("Error in matrix factorization. Input matrix is not quasi-definite")
-
-    monkeypatch.setattr("olcvx.solvers.newton.systems.qdldl", SimpleNamespace(Solver=Failing))
-    K, cost = ol.simplex(400), np.random.default_rng(0).normal(size=400)
-    R = cp.sum_squares(cp.diff(K.x[:300]))
-    geometry = ol.Geometry(K, R)
-    np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-6)
-    assert used_cones(geometry)

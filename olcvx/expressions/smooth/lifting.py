@@ -11,14 +11,13 @@ from cvxpy.atoms.quad_form import QuadForm
 from scipy.special import xlogy
 
 from olcvx.expressions import trees
-from olcvx.expressions.smooth import atoms
-from olcvx.expressions.smooth.atoms import Smooth
+from olcvx.expressions.smooth.atoms import Function, packing
 
 
 class Use(NamedTuple):
     """`values` stands for `function` of each row of `arguments`."""
 
-    function: Smooth
+    function: Function
     arguments: cp.Variable
     values: cp.Variable
 
@@ -31,8 +30,8 @@ class Lifting:
 
     >>> x = cp.Variable(3)
     >>> lifting = Lifting(cp.sum_squares(x), [cp.sum(cp.entr(2 * x)) >= 1])
-    >>> [use.function for use in lifting.uses], all(c.expr.is_affine() for c in lifting.constraints)
-    ([Entropy()], True)
+    >>> [use.function.name for use in lifting.uses]
+    ['entropy']
     """
 
     def __init__(self, objective: cp.Expression, constraints: list[cp.Constraint]) -> None:
@@ -75,31 +74,31 @@ class Lifting:
         return nonpos_wrap(lifted) if node.is_nonpos() else lifted
 
     def _entrywise(self, atom: Any, first: Any, *others: Any) -> Any:
-        def each(function: Smooth, argument: Any = first, *, is_positive: bool = False) -> Any:
+        def each(function: Function, argument: Any = first, *, is_positive: bool = False) -> Any:
             values = self._use(function, _rows(argument, 1), is_positive=is_positive)
             return cp.reshape(values, argument.shape, "F")
 
         is_quadratic = id(atom) in self._on_top
         if isinstance(atom, cp.entr):
-            return -each(atoms.Entropy())
+            return -each(Function("entropy"))
         if isinstance(atom, cp.log):
-            return -each(atoms.Power(0), first + 1 if isinstance(atom, cp.log1p) else first)
+            return -each(Function("log"), first + 1 if isinstance(atom, cp.log1p) else first)
         if isinstance(atom, cp.exp | cp.logistic):
-            return each(atoms.Exponential() if isinstance(atom, cp.exp) else atoms.Logistic())
+            return each(Function("exp" if isinstance(atom, cp.exp) else "logistic"))
         if isinstance(atom, cp.huber) and not (is_quadratic or atom.M.parameters()):
-            return each(atoms.Huber(float(atom.M.value)))
+            return each(Function("huber", float(atom.M.value)))
         if isinstance(atom, cp.rel_entr | cp.kl_div):
             a, b = (side + np.zeros(atom.shape) for side in (first, *others))
             if a.is_constant() and not a.parameters():
-                value = cp.multiply(a, each(atoms.Power(0), b)) + xlogy(a.value, a.value)
+                value = cp.multiply(a, each(Function("log"), b)) + xlogy(a.value, a.value)
             elif b.is_constant():
-                value = each(atoms.Entropy(), a) - cp.multiply(cp.log(b), a)
+                value = each(Function("entropy"), a) - cp.multiply(cp.log(b), a)
             else:
                 pairs = cp.hstack([_rows(a, 1), _rows(b, 1)])
-                value = cp.reshape(self._use(atoms.Divergence(), pairs), atom.shape, "F")
+                value = cp.reshape(self._use(Function("divergence"), pairs), atom.shape, "F")
             return value - a + b if isinstance(atom, cp.kl_div) else value
         if isinstance(atom, cp.quad_over_lin) and others[0].is_constant() and not is_quadratic:
-            squares = each(atoms.EvenPower(2))
+            squares = each(Function("even", 2))
             return cp.sum(squares, axis=atom.axis if first.ndim > 1 else None) / others[0]
         if not isinstance(atom, cp.Power) or atom.p.parameters():
             return None
@@ -109,24 +108,24 @@ class Lifting:
             return cp.sum_squares(first) if is_of_norm else cp.square(first)
         if p > 1:
             is_even = _operands(atom)[0] is not base or trees.is_even_power(atom, p)
-            powers = each(atoms.EvenPower(p), is_positive=not is_even)
+            powers = each(Function("even", p), is_positive=not is_even)
             return cp.sum(powers) if is_of_norm else powers
-        return None if p in (0, 1) else each(atoms.Power(p)) * (-1 if p > 0 else 1)
+        return None if p in (0, 1) else each(Function("power", p)) * (-1 if p > 0 else 1)
 
     def _reduction(self, atom: Any, first: Any, *others: Any) -> Any:
         if isinstance(atom, QuadForm) and id(atom) not in self._on_top:
             if not others[0].is_constant() or others[0].parameters():
                 return None
             sign = 1 if atom.is_atom_convex() else -1
-            function = atoms.QuadraticForm(sign * others[0].value)
+            function = Function("quadratic", data=sign * others[0].value)
             return sign * self._use(function, _rows(first, first.size))
         if isinstance(atom, cp.log_det | cp.von_neumann_entr) and first.ndim == 2:
-            inner = atoms.Power(0) if isinstance(atom, cp.log_det) else atoms.Entropy()
+            inner = "matrix_log" if isinstance(atom, cp.log_det) else "matrix_entropy"
             if id(atom) not in self._on_top:
                 self._ties.append(first >> 0)
             if not first.is_symmetric():
                 self._ties.append(cp.upper_tri(first) == cp.upper_tri(first.T))
-            return -self._use(atoms.OfEigenvalues(inner), _packed(first))
+            return -self._use(Function(inner), _packed(first))
         if not isinstance(atom, cp.log_sum_exp | cp.Pnorm | GeoMean):
             return None
         length = first.size // atom.size
@@ -134,17 +133,17 @@ class Lifting:
             return None
         rows = _rows(first, length) if atom.size == 1 else first if atom.axis % 2 else first.T
         if isinstance(atom, cp.log_sum_exp):
-            return self._use(atoms.LogSumExp(), rows)
+            return self._use(Function("log_sum_exp"), rows)
         if isinstance(atom, GeoMean):
             weights = tuple(map(float, atom.w))
             is_whole = len(weights) == length and all(weights)
-            return -self._use(atoms.Mean(0, weights), rows) if is_whole else None
+            return -self._use(Function("mean", 0, weights), rows) if is_whole else None
         if (p := float(atom.p)) < 1:
-            return -self._use(atoms.Mean(p, (1.0,) * length), rows)
+            return -self._use(Function("mean", p, (1.0,) * length), rows)
         is_smooth = p != 2 or id(atom) in self._off_kink
-        return self._use(atoms.Norm(p), rows) if is_smooth else None
+        return self._use(Function("norm", p), rows) if is_smooth else None
 
-    def _use(self, function: Smooth, rows: Any, *, is_positive: bool = False) -> Any:
+    def _use(self, function: Function, rows: Any, *, is_positive: bool = False) -> Any:
         use = Use(function, cp.Variable(rows.shape), cp.Variable(rows.shape[0]))
         self.uses.append(use)
         # By the DCP rules an atom is monotone in an argument that is not affine.
@@ -184,6 +183,6 @@ def _rows(expression: Any, length: int) -> Any:
 
 def _packed(matrix: Any) -> Any:
     side = matrix.shape[0]
-    i, j, factor = atoms.packing(side)
+    i, j, factor = packing(side)
     picks = sp.csr_array((factor, (np.arange(i.size), i + side * j)), (i.size, side**2))
     return _rows(picks @ cp.vec(matrix, "F"), i.size)

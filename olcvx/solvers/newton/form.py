@@ -1,5 +1,6 @@
 """A declaration as smooth atoms, tied together by linear rows and self-dual cones."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,8 +13,10 @@ from olcvx.errors import DeclarationError
 from olcvx.expressions.compiler import Compiler
 from olcvx.expressions.layout import Layout
 from olcvx.expressions.program import Program, intersect, side_by_side
-from olcvx.expressions.smooth import FLOOR, Lifting, Smooth
+from olcvx.expressions.smooth.atoms import Function
+from olcvx.expressions.smooth.lifting import Lifting
 from olcvx.solvers.base import Unsuitable
+from olcvx.solvers.newton.batches import is_barrier, is_positive
 from olcvx.solvers.reading.model import Declaration, Model
 from olcvx.solvers.reading.polyhedron import Polyhedron
 
@@ -70,25 +73,30 @@ def form_of(model: Model, used: tuple[bool, ...]) -> "Form":
 class Batch(NamedTuple):
     """z[values] is the function of each row of z[arguments], which has this shape."""
 
-    function: Smooth
+    function: Function
     arguments: slice
     values: slice
     shape: tuple[int, int]
 
 
 class Quadratic(NamedTuple):
-    """constant + linear·z + ½ zᵀPz, with P given entry by entry."""
+    """constant + linear·z + ½ zᵀPz, where P lacks the empty rows at its end."""
 
     constant: float
     linear: Array
-    rows: Indices
-    columns: Indices
-    entries: Array
+    P: sp.csr_array
     size: float
     """That of its coefficients, without the slope in the declared entries."""
 
-    def bent(self, z: Array) -> Any:
-        return np.bincount(self.rows, self.entries * z[self.columns], z.size)
+
+class Ties(NamedTuple):
+    """Declared entries that equal edge + scale·argument, which keeps a tiny one's digits."""
+
+    columns: Indices
+    arguments: Indices
+    edges: Array
+    scales: Array
+    ranks: Array
 
 
 class Form:
@@ -100,12 +108,11 @@ class Form:
     """
 
     def __init__(self, model: Model, parts: list[Part], moving: Mask | None = None) -> None:
-        self._tied: tuple[Any, ...]
         self.parts, self.declared = parts, model.declared
         self._given = [part.program(model) for part in parts]
         K, *terms = side_by_side(self._given, model.declared)
         self.moving = np.zeros(_limits(self._given).size, bool) if moving is None else moving
-        uses, is_positive = self._uses(K.width)
+        functions, uses, must_be_positive = self._uses(K.width)
         lifted = [np.concatenate([u[k] for u in found]) for k in (0, 1) for found in uses.values()]
         is_added = np.arange(K.width) >= self.declared
         is_added[np.concatenate([np.arange(0), *lifted])] = False
@@ -122,16 +129,16 @@ class Form:
             is_needed[[] if term.P is None else term.P.indices] = True
         self._linear, self.revision = whole.b.size, 0
         self._is_carried = self.moving | (np.arange(self.moving.size) >= whole.b.size)
-        edges = self._edges([K, *terms], is_positive)
+        ties = self._ties([K, *terms], must_be_positive)
+        edges = _edges_of(ties, K.width)
         still = still.elimination(~is_needed)[0].within(*edges).simplified()
         is_needed[still.A.indices] = True
         self._bounds = still.lower[: self.declared], still.upper[: self.declared]
         # A bound on a steep edge would take a multiplier that belongs to R's slope.
         binding = still.lower > edges[0], still.needed_upper < edges[1]
-        is_held = is_positive & (still.upper <= 0)
-        is_held[self._tied[1]] |= (still.lower == still.upper)[self._tied[0]] & (
-            still.lower[self._tied[0]] == self._tied[2]
-        )
+        is_held = must_be_positive & (still.upper <= 0)
+        is_pinned = (still.lower == still.upper)[ties.columns]
+        is_held[ties.arguments] |= is_pinned & (still.lower[ties.columns] == ties.edges)
         still = replace(
             still,
             lower=np.where(is_needed, still.lower, -np.inf),
@@ -146,7 +153,7 @@ class Form:
         spans = list(map(slice, ends, ends[1:]))
         self.batches = [
             Batch(function, spans[i], spans[len(uses) + i], (lifted[len(uses) + i].size, length))
-            for i, (function, length) in enumerate(uses)
+            for i, (function, (length, *_)) in enumerate(zip(functions, uses, strict=True))
         ]
         self.unknowns, self.width = ends[len(uses)], order.size
         self.held = place[is_held]
@@ -160,14 +167,14 @@ class Form:
         self._entries = np.argsort(owners.repeat(lengths), kind="stable")[
             lengths[owners == 0].sum() :
         ]
-        in_terms = self._tied[1] >= self._given[0].width
-        columns, arguments, edge, scale = (part[in_terms] for part in self._tied)
-        self._tied = columns, place[arguments], edge, scale
-        rank = np.full(self.width, -1.0)
-        for batch in self.batches:
-            rank[batch.arguments] /= 1 + batch.function.is_barrier
-        self._rank = rank[place[arguments]]
-        self._is_tied_twice = np.unique(columns).size < columns.size
+        ranks = np.ones(self.width)
+        for batch in self.batches:  # of two arguments that are as near their edges, a barrier's
+            ranks[batch.arguments] /= 1 + is_barrier(batch.function)
+        in_terms = np.flatnonzero(ties.arguments >= self._given[0].width)
+        in_terms = in_terms[np.argsort(ties.columns[in_terms], kind="stable")]
+        ties = ties._replace(arguments=place[ties.arguments], ranks=ranks[place[ties.arguments]])
+        self.ties = Ties._make(part[in_terms] for part in ties)
+        self.lower, self.upper = np.zeros((2, self.declared))
         self._single = np.flatnonzero((owners == 1) & (lengths == 1))
         self._single = self._single[self.A.indices[self.A.indptr[self._single]] < self.declared]
         self.terms = [self._term(position) for position in range(1, len(parts))]
@@ -176,41 +183,33 @@ class Form:
     def _shift(self, position: int) -> int:
         return sum(program.width - self.declared for program in self._given[:position])
 
-    def _uses(self, width: int) -> tuple[dict[tuple[Smooth, int], list[Any]], Mask]:
-        """The columns of alike atoms, and which columns are arguments that must be positive."""
-        uses: dict[tuple[Smooth, int], list[Any]] = {}
-        is_positive = np.zeros(width, dtype=bool)
+    def _uses(self, width: int) -> tuple[list[Function], dict[Any, list[Any]], Mask]:
+        """The kinds of atom, the columns of each kind, and the arguments that must be positive."""
+        functions, uses, must_be_positive = {}, defaultdict(list), np.zeros(width, dtype=bool)
         for position, part in enumerate(self.parts):
             shift = self._shift(position)
             for function, arguments, values in part.uses:
-                columns = arguments.ravel() + shift, values + shift
-                uses.setdefault((function, arguments.shape[1]), []).append(columns)
-                is_positive[columns[0]] = function.is_positive
-        return uses, is_positive
+                is_alone = function.name in ("quadratic", "matrix_entropy", "matrix_log")
+                key = arguments.shape[1], id(arguments) if is_alone else function
+                functions[key] = function
+                uses[key].append((arguments.ravel() + shift, values + shift))
+                must_be_positive[arguments + shift] = is_positive(function)
+        return list(functions.values()), uses, must_be_positive
 
-    def _edges(self, programs: list[Program], is_positive: Mask) -> tuple[Array, Array]:
-        """The bounds that the atoms' domains put on single entries, as entropy does.
-
-        Such an entry is `_tied`: it is edge + scale·argument, which keeps a tiny one's digits.
-        """
+    def _ties(self, programs: list[Program], must_be_positive: Mask) -> Ties:
         found, start = [], 0
         for term in programs:
             A, count = term.A, term.rows["zero"].stop
             is_pair = (np.diff(A.indptr)[:count] == 2) & ~self.moving[start : start + count]
             rows = np.flatnonzero(is_pair)
             at = A.indptr[rows]
-            is_tie = (A.indices[at] < self.declared) & is_positive[A.indices[at + 1]]
+            is_tie = (A.indices[at] < self.declared) & must_be_positive[A.indices[at + 1]]
             rows, at = rows[is_tie], at[is_tie]
             edge, scale = term.b[rows] / A.data[at] + 0.0, -A.data[at + 1] / A.data[at]
-            found.append((A.indices[at], A.indices[at + 1], edge, scale))
+            found.append((A.indices[at], A.indices[at + 1], edge, scale, np.ones(rows.size)))
             self._is_carried[start + rows] = False
             start += term.b.size
-        columns, arguments, edge, scale = map(np.concatenate, zip(*found, strict=True))
-        self._tied = columns, arguments, edge, scale
-        lower, upper = np.full(is_positive.size, -np.inf), np.full(is_positive.size, np.inf)
-        np.maximum.at(lower, columns[scale > 0], edge[scale > 0])
-        np.minimum.at(upper, columns[scale < 0], edge[scale < 0])
-        return lower, upper
+        return Ties(*map(np.concatenate, zip(*found, strict=True)))
 
     def _term(self, position: int) -> "Quadratic":
         program = self._given[position]
@@ -221,31 +220,18 @@ class Form:
         P = sp.coo_array((0, 0)) if program.P is None else program.P.tocoo()
         size = np.abs(np.append(P.data, linear[self.declared :])).max(initial=0)
         size = float(size or np.abs(linear).max())
-        return Quadratic(program.constant, linear, columns[P.row], columns[P.col], P.data, size)
+        rows, columns = columns[P.row], columns[P.col]
+        P = sp.csr_array((P.data, (rows, columns)), (rows.max(initial=-1) + 1, self.width))
+        return Quadratic(program.constant, linear, P, size)
 
     def _find_bounds(self) -> None:
-        self.lower, self.upper = (bound.copy() for bound in self._bounds)
+        self.lower[:], self.upper[:] = self._bounds
         if (rows := self._single).size:
             at = self.A.indptr[rows]
             columns, limits = self.A.indices[at], self.b[rows] / self.A.data[at] + 0.0
             is_cap, is_equal = self.A.data[at] > 0, rows < self.equalities
             np.minimum.at(self.upper, columns, np.where(is_cap | is_equal, limits, np.inf))
             np.maximum.at(self.lower, columns, np.where(is_cap & ~is_equal, -np.inf, limits))
-
-    def declared_in(self, z: Array) -> Array:
-        """The declared entries, within their bounds exactly."""
-        point = z[: self.declared].copy()
-        # What a kink or a bound holds is there but for rounding.
-        rounding = 1e-14 * np.abs(point).max()
-        point[np.abs(point) < rounding] = 0
-        point = np.where(point > self.upper - rounding, self.upper, point)
-        point = np.where(point < self.lower + rounding, self.lower, point)
-        columns, arguments, edge, scale = self._tied
-        if columns.size:
-            # Of an entry's arguments, the one nearest its edge comes last, or else a barrier's.
-            order = np.argsort(z[arguments] * self._rank) if self._is_tied_twice else slice(None)
-            point[columns[order]] = (edge + scale * z[arguments] * (z[arguments] > FLOOR))[order]
-        return np.minimum(np.maximum(point, self.lower), self.upper)
 
     def moved(self, model: Model) -> "Form":
         """This form with new values of the Parameters, or a new one if they change its shape."""
@@ -275,6 +261,14 @@ class Form:
         if self._single.size:
             self._find_bounds()
         return self
+
+
+def _edges_of(ties: Ties, width: int) -> tuple[Array, Array]:
+    """The bounds that the atoms' domains put on single entries, as entropy does."""
+    lower, upper, rises = np.full(width, -np.inf), np.full(width, np.inf), ties.scales > 0
+    np.maximum.at(lower, ties.columns[rises], ties.edges[rises])
+    np.minimum.at(upper, ties.columns[~rises], ties.edges[~rises])
+    return lower, upper
 
 
 def _limits(programs: list[Program]) -> Array:

@@ -1,19 +1,17 @@
 """Steps for any declaration whose atoms are smooth, or compile to self-dual cones."""
 
-from math import log2, sqrt
-
 import numpy as np
 
 from olcvx._util.arrays import Array
+from olcvx.kernel.cones import PRIMAL_SHIFT
+from olcvx.kernel.step import CompiledStep
 from olcvx.solvers.base import Extra, Method, Step, Unsuitable
-from olcvx.solvers.newton.conditions import Conditions, Point
-from olcvx.solvers.newton.cones import SHIFT
+from olcvx.solvers.newton.assembly import assembled, metric_term, start_near
 from olcvx.solvers.newton.form import Form, form_of
-from olcvx.solvers.newton.iteration import Iteration
 from olcvx.solvers.reading.model import Model
 
-# The cost, the terms' weights, the metric, and the sizes of the curvature and of the whole.
-_Objective = tuple[Array, list[float], Array | None, float, float]
+# A minimizer has ties if a push moves it by this share of what the shift alone would allow.
+_LOOSE = 1e-4
 
 
 class Newton(Method):
@@ -25,166 +23,96 @@ class Newton(Method):
             raise Unsuitable
         self._model = model
         self._problems: dict[tuple[tuple[bool, ...], int], _Problem] = {}
-        self._problem((with_terms,) * len(model.declaration.terms), None)
+        self._problem((with_terms,) * len(model.declaration.terms), 0)
 
-    def _problem(self, used: tuple[bool, ...], metric: Array | None) -> "_Problem":
+    def _problem(self, used: tuple[bool, ...], metric_rank: int) -> "_Problem":
         """Each choice of terms has its own form, and its own last answer."""
-        key = used, 0 if metric is None else metric.ndim
-        if key not in self._problems:
-            form = form_of(self._model, used)
-            self._problems[key] = _Problem(self._model, form, key[1])
-        elif self._problems[key].model is not self._model:
-            self._problems[key] = self._problems[key].moved(self._model)
-        return self._problems[key]
+        known, model = self._problems.get((used, metric_rank)), self._model
+        if known is not None and known.model is model:
+            return known
+        form = form_of(model, used) if known is None else known.form.moved(model)
+        if known is not None and form is known.form:
+            known.follow(model)
+        else:
+            known = self._problems[used, metric_rank] = _Problem(model, form, used[0], metric_rank)
+        return known
 
     def moved(self, model: Model) -> Method:
         self._model = model
         return self
 
-    def restart(self, cost: Array, weight: float, extra: Extra | None, near: Array) -> Step | None:
-        return self._solve(cost, weight, extra, near)[0]
+    def compiled(self) -> CompiledStep | None:
+        return self._problem((True, False)[: len(self._model.declaration.terms)], 0).step
 
     def solve(self, cost: Array, weight: float, extra: Extra | None) -> Step | None:
-        return self._solve(cost, weight, extra, None)[0]
+        return self.restart(cost, weight, extra, None)
+
+    def restart(
+        self, cost: Array, weight: float, extra: Extra | None, near: Array | None
+    ) -> Step | None:
+        penalty_weight, metric = extra or (0.0, None)
+        used = (weight > 0, penalty_weight > 0)[: len(self._model.declaration.terms)]
+        try:
+            problem = self._problem(used, 0 if metric is None else metric.ndim)
+        except Unsuitable:
+            return None
+        step = problem.solve(cost, weight, penalty_weight * any(used[1:]), metric, near)
+        self.work = problem.step.work
+        return step
 
     def lowest(self, cost: Array) -> Step | None:
-        step, problem = self._solve(cost, 0.0, None, None) if cost.any() else (None, None)
-        return step if step and problem and problem.is_only_minimizer() else None
-
-    def _solve(
-        self, cost: Array, weight: float, extra: Extra | None, near: Array | None
-    ) -> tuple[Step | None, "_Problem | None"]:
-        penalty_weight, metric = extra or (0.0, None)
-        weights = [weight, penalty_weight][: len(self._model.declaration.terms)]
-        try:
-            problem = self._problem(tuple(each > 0 for each in weights), metric)
-        except Unsuitable:
-            return None, None
-        with np.errstate(all="ignore"):
-            before = problem.work
-            point = problem.solve(cost, [each for each in weights if each > 0], metric, near)
-            self.work = problem.work - before
-            return point and problem.step_to(point, cost, weight), problem
+        step = self.solve(cost, 0.0, None) if cost.any() else None
+        used = (False,) * len(self._model.declaration.terms)
+        return step if step and self._problem(used, 0).is_only_minimizer() else None
 
 
 class _Problem:
-    """One form, with the objective in a `unit` in which its multipliers are near 1."""
+    """One form, as the kernel holds it."""
 
-    def __init__(self, model: Model, form: Form, metric_rank: int) -> None:
-        self.model, self._form, self._metric_rank = model, form, metric_rank
-        places = [(term.rows, term.columns) for term in form.terms]
-        own = np.arange(model.size if metric_rank else 0)
-        places.append(
-            (own.repeat(own.size), np.tile(own, own.size)) if metric_rank == 2 else (own, own)
-        )
-        self._conditions = Conditions(form, *map(np.concatenate, zip(*places, strict=True)))
-        self._iteration = Iteration(self._conditions)
-        self._unit, self._held = 0.0, [-1.0]
-        self._solved: Model | None = None
-        self._strain = 1.0
-        """R's slope at the last answer, as a share of the size of its coefficients."""
+    def __init__(self, model: Model, form: Form, has_R: bool, metric_rank: int) -> None:
+        self.model, self.form, self._revision = model, form, form.revision
+        terms = form.terms + ([metric_term(model.size, metric_rank)] if metric_rank else [])
+        self.step = assembled(form, terms, model.size)
+        self.step.update(has_R=has_R, is_R_in_x=model.declaration.R_is_in_x)
 
-    @property
-    def work(self) -> float:
-        return self._conditions.factorizations + self._iteration.other_work
-
-    def moved(self, model: Model) -> "_Problem":
-        form = self._form.moved(model)
-        if form is not self._form:
-            return _Problem(model, form, self._metric_rank)
-        self.model = model
-        return self
+    def follow(self, model: Model) -> None:
+        """Take up the form's new numbers. The kernel shares its A, b and bounds."""
+        self.model, self.step.has_new_limits = model, True
+        if self._revision != self.form.revision:
+            self._revision, self.step.has_new_matrices = self.form.revision, True
+            for own, term in zip(self.step.conditions.terms, self.form.terms, strict=False):
+                own.linear[:], own.hessian.entries[:] = term.linear, term.P.data
+                own.constant, own.size = term.constant, term.size
 
     def solve(
-        self, cost: Array, weights: list[float], metric: Array | None, near: Array | None
-    ) -> Point | None:
-        terms = self._form.terms
-        sizes = [weight * term.size for weight, term in zip(weights, terms, strict=True)]
-        bend = max([*sizes, 0.0 if metric is None else metric.max()])
-        size = max(float(np.abs(cost).max()), bend * self._strain) or 1.0
-        if not 0 < size < np.inf:
-            return None
-        objective, sizes = (cost, weights, metric, bend, size), [size]
-        if 0 < 1e5 * bend < size:
-            # In the cost's unit SHIFT drowns the curvature, which decides small or tied costs.
-            is_mixed = np.abs(cost).min() < 1e-4 * size
-            sizes.insert(0 if is_mixed else 1, max(1e4 * bend, 1e-4 * size))
-        return next(filter(None, (self._in_unit_of(s, objective, near) for s in sizes)), None)
-
-    def _in_unit_of(self, size: float, objective: _Objective, near: Array | None) -> Point | None:
-        form, conditions, iteration = self._form, self._conditions, self._iteration
-        cost, weights, metric, bend, whole = objective
-        # R's weight is in the unit, so that a self-tuned rate leaves the Hessian as it is.
-        base = (weights or [1.0])[0]
-        if not self._held[1:] or not 1 / 3 < size / (base * self._held[1]) < 3:
-            self._unit = base * 2.0 ** round(log2(size) - log2(base))
-        else:
-            self._unit = base * self._held[1]
-        unit = self._unit
-        shares = [weight / unit for weight in weights]
-        held = [form.revision, unit / base, *shares[1:]]
-        is_same = metric is None and held == self._held
-        if not is_same:
-            entries = [share * term.entries for share, term in zip(shares, form.terms, strict=True)]
-            entries.append(np.zeros(0) if metric is None else metric.ravel() / unit)
-            conditions.set_hessian(np.concatenate(entries))
-            self._linear = np.zeros(form.width)
-            for share, term in zip(shares, form.terms, strict=True):
-                self._linear += share * term.linear
-            iteration.interior = None
-        linear = self._linear.copy()
-        linear[: cost.size] += cost / unit
-        change, conditions.linear = linear - conditions.linear, linear
-        # An error in the conditions moves the action by that error over the curvature.
-        flatness = min(bend / unit, 1.0) or 1.0
-        iteration.tolerance = 1e-11 * flatness + 1e-15 * sqrt(form.width)
-        iteration.rounding = 10 * iteration.tolerance + 1e-15 * sqrt(form.width) * whole / size
-        last, start = iteration.last, None
+        self, cost: Array, weight: float, penalty: float, metric: Array | None, near: Array | None
+    ) -> Step | None:
+        step, terms = self.step, self.step.conditions.terms
+        step.cost[:], step.weight = cost, weight
+        if penalty:
+            terms[step.has_R].weight = penalty
+        if metric is not None:
+            terms[-1].weight = size = float(metric.max()) or 1.0
+            np.divide(metric.ravel(), size, terms[-1].hessian.entries)
+            terms[-1].size, step.has_new_matrices = 1.0 * metric.any(), True
         if near is not None:
-            found = iteration.inside(conditions.near(near[: form.declared]))
-            iteration.last = found or last
-            return found
-        if last is not None and is_same and self._solved is self.model:
-            pull = last.pull + change
-            start = last._replace(pull=pull, error=last.error + sqrt(change.dot(change)))
-        elif last is not None:
-            start = conditions.at(last.z.copy(), last.y * (self._held[1] / held[1]), 0.0)
-        self._held = held
-        found = iteration.solve(start, is_same and self._solved is not None)
-        self._solved = self.model if found else None
-        if found is None and start is not None:
-            iteration.last = start
-        return found
-
-    def step_to(self, point: Point, cost: Array, weight: float) -> Step:
-        form, z, unit = self._form, point.z, self._unit
-        declared, n = form.declared_in(z), form.unknowns
-        gap = unit * float(
-            np.abs(point.y).dot(np.abs(point.miss)) + np.abs(point.pull[:n]).dot(np.abs(z[:n]))
-        )
+            step.conditions.z[:] = start_near(self.form, near[: self.form.declared])
+        step.is_guided = near is not None
+        step.solve()
+        step.is_guided = False
+        if not step.is_solved:
+            return None
+        point = step.point.copy()
         if not weight:
-            return Step(declared, self.model.R_value(declared), None, gap)
-        R = form.terms[0]
-        bent = R.bent(z)
-        value = R.constant + float(z.dot(R.linear + bent / 2))
-        if not self.model.declaration.R_is_in_x:
-            # This is a subgradient of R minimized over the auxiliary variables.
-            return Step(declared, value, self.model.padded(-cost / weight, declared.size), gap)
-        gradient = R.linear + bent
-        if form.is_in_R.any():
-            gradient += self._conditions.weighed(point.y * form.is_in_R) * (unit / weight)
-        gradient = gradient[: declared.size]
-        self._strain = min(1.0, max(1e-3, np.abs(gradient).max() / (R.size or 1.0)))
-        return Step(declared, value, gradient, gap)
+            return Step(point, self.model.R_value(point), None, step.gap)
+        return Step(point, step.value, step.gradient.copy(), step.gap)
 
     def is_only_minimizer(self) -> bool:
-        """Whether the last answer stays put under a small push. Only SHIFT holds one that ties."""
-        conditions, point = self._conditions, self._iteration.last
-        assert point is not None
-        push = np.zeros(point.pull.size)
-        push[: self.model.size] = np.cos(np.arange(self.model.size) ** 2)  # as good as random
-        with np.errstate(all="ignore"):
-            # A constraint whose multiplier is only rounding holds nothing.
-            conditions.factor(conditions.at(point.z, point.y, 0.0, np.full(point.y.size, 0.0)))
-            move, _ = conditions.direction(push, 0 * point.miss)
-        return bool(np.abs(move[: self.model.size]).max() < 1e-4 / SHIFT)
+        """Whether the last answer stays put under a small push."""
+        conditions, size = self.step.conditions, self.model.size
+        conditions.damping = 0.0
+        conditions.factor()
+        push = conditions.system.vector
+        push[:size], push[size:] = np.cos(np.arange(size) ** 2), 0  # as good as random
+        conditions.system.solve()
+        return bool(np.abs(push[:size]).max() < _LOOSE / PRIMAL_SHIFT)
