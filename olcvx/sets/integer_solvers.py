@@ -18,7 +18,15 @@ _HIGHS_OPTIONS = {
     "small_matrix_value": 1e-12,
     # This heuristic takes 10 ms however small the problem is.
     "mip_heuristic_run_feasibility_jump": False,
+    # A step's gradient leaves many near ties, where cuts below the root cost more than they prune.
+    "mip_allow_cut_separation_at_nodes": False,
 }
+# These find good points early by solving smaller programs, which pays if a solve may be cut short.
+_SUB_MIPS = (
+    "mip_heuristic_run_rins",
+    "mip_heuristic_run_rens",
+    "mip_heuristic_run_root_reduced_cost",
+)
 _NO_NODE_LIMIT = 2**31 - 1
 
 
@@ -62,6 +70,8 @@ class Highs:
         highs = self._highs
         highs.setOptionValue("time_limit", float(limits.seconds))
         highs.setOptionValue("mip_max_nodes", int(min(limits.nodes, _NO_NODE_LIMIT)))
+        for name in _SUB_MIPS:
+            highs.setOptionValue(name, limits != Limits())
         highs.changeColsCost(cost.size, self._columns, cost)
         highs.clearSolver()  # or the last answer would break this solve's ties
         highs.run()

@@ -43,6 +43,10 @@ class Pool(NamedTuple):
     values: Array
     """The values of K's Parameters at which the points were found."""
 
+    def funded(self, oracle: "Oracle") -> "Pool":
+        """The pool with one more round's calls of its oracle."""
+        return self._replace(credit=self.credit + oracle.calls_per_round)
+
     def after(self, point: Array) -> "Pool":
         """The pool after one more call, which gave this answer."""
         if (self.points == point).all(axis=1).any():
@@ -62,8 +66,8 @@ class Oracle(ABC):
     """Whether the set is known to be bounded."""
     cost_against: Callable[[Array], Array] | None = None
     """Makes a cost that weighs most on a point, where the set does not take every cost."""
-    most_credit = 100.0
-    """How many calls a learner's steps may save up, to spend on being exact."""
+    calls_per_round, most_credit = 2.5, 100.0
+    """How often a learner's steps may call it on average, and how many calls they may save up."""
 
     @abstractmethod
     def lowest(self, cost: Array) -> Array | None:

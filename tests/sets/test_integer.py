@@ -58,7 +58,7 @@ def test_a_lazy_steps_gap_is_true_and_an_exact_step_has_none(kind, R):
     for size in (0.3, 3, 30):
         cost = size * rng.normal(size=K.layout.size)
         least = least_on_hull(listed, lambda x, cost=cost: cost @ x + R(x))
-        lazy, exact = geometry.step(cost, start=pool), geometry.step(cost)
+        lazy, exact = geometry.step(cost, start=pool.funded(K.hull)), geometry.step(cost)
         pool = lazy.pool
         assert cost @ lazy.point + lazy.value - lazy.gap <= least + 1e-6 * size
         assert cost @ exact.point + exact.value == pytest.approx(least, abs=1e-5 * size)

@@ -21,8 +21,6 @@ from olcvx.solvers.reading.model import Model
 from olcvx.solvers.reading.polyhedron import EMPTY
 
 NAME = "simplicial decomposition"
-# Each step from a pool earns this many calls of the oracle. What it does not use is saved up.
-_CALLS_PER_STEP = 1.25
 # A pool keeps this many of the latest points that have no share.
 _SPARE = 50
 # As shares of a cost's size: what rounding can change it by, and what an oracle may miss it by.
@@ -63,6 +61,7 @@ class LazyStep:
         master = self._master(cost, weight, extra)
         if not pool.shares.size:
             pool = self._first_points(cost, pool, is_steep=isinstance(master, Conic))
+            pool = pool._replace(credit=max(pool.credit, 1.0))
         pool, z, slope, gap = self._generate(master, cost, pool, self._hull.ask)
         z = np.clip(model.padded(z, model.declared), *model.R.domain)
         gradient = None
@@ -83,7 +82,7 @@ class LazyStep:
         if not np.array_equal(start.values, self._values) and (integers := self._K.integers):
             kept = np.array([integers.broken_by(point) is None for point in points], dtype=bool)
             points, shares = points[kept], shares[kept]
-        return Pool(points, shares, start.credit + _CALLS_PER_STEP, self._values)
+        return Pool(points, shares, start.credit, self._values)
 
     def _kept(self, pool: Pool) -> Pool:
         spare, used = np.flatnonzero(pool.shares == 0)[-_SPARE:], np.flatnonzero(pool.shares)
@@ -169,6 +168,8 @@ class LazyStep:
         """The pool, the step's point, the slope at which the oracle was last asked, and the gap."""
         cost = self._model.padded(cost, width := pool.points.shape[1])
         pool, step = self._restricted(master, pool)
+        if pool.credit < 1:
+            return pool, step.z, step.slope, np.inf
         while True:
             asked, gradient = step, cost + step.slope
             point, floor = ask(gradient)

@@ -106,26 +106,20 @@ class Conic:
         own, (count, linked) = self._program, points.shape
         scale = np.abs(points).max(axis=0)
         scale[scale == 0] = scale.max() or 1.0
-        blocks = [
-            [
-                sp.diags_array(1 / scale, shape=(linked, own.width)),
-                sp.csr_array(-(points / scale).T),
-            ],
-            [None, sp.csr_array(np.ones((1, count)))],
-            [None, -sp.eye_array(count)],
-        ]
-        A, cones = sp.block_array(blocks, format="csr"), {"zero": [linked + 1], "nonneg": [count]}
+        rows = np.vstack([(points / scale).T, np.ones(count)])
+        links = sp.diags_array(-1 / scale, shape=(linked + 1 + count, own.width), format="csr")
+        A = sp.hstack([links, sp.csr_array(np.vstack([rows, -np.eye(count)]))], format="csr")
+        cones = {"zero": [linked + 1], "nonneg": [count]}
         mixing = Program(A, 1.0 * (np.arange(A.shape[0]) == linked), cones, np.zeros(A.shape[1]))
         wide = own.placed(np.arange(own.width), mixing.width)
         costs = points[:, : self._cost.size] @ self._cost
         P, q = sp.csc_array(sp.triu(wide.P)), np.append(own.q, costs - costs.min())
         found, dual, gap = self._solved(intersect([mixing, wide])[0], P, q)
-        slope = -dual[:linked] / scale
+        slope = dual[:linked] / scale
         if found is None:
             raise Disjoint(slope)
         shares = np.maximum(found[own.width :], 0)
         # An interior-point method spreads the shares over ties. This keeps independent points.
-        rows = np.vstack([(points / scale).T, np.ones(count)])
         shares = nnls(rows, rows @ shares)[0]
         shares /= shares.sum()
         z = np.append(shares @ points, found[linked : self._declared])
