@@ -107,7 +107,7 @@ class Conic:
         scale = np.abs(points).max(axis=0)
         scale[scale == 0] = scale.max() or 1.0
         rows = np.vstack([(points / scale).T, np.ones(count)])
-        links = sp.diags_array(-1 / scale, shape=(linked + 1 + count, own.width), format="csr")
+        links = sp.csr_array((-1 / scale, np.diag_indices(linked)), (linked + 1 + count, own.width))
         A = sp.hstack([links, sp.csr_array(np.vstack([rows, -np.eye(count)]))], format="csr")
         cones = {"zero": [linked + 1], "nonneg": [count]}
         mixing = Program(A, 1.0 * (np.arange(A.shape[0]) == linked), cones, np.zeros(A.shape[1]))
