@@ -93,8 +93,8 @@ def plot_map(
 
 
 def _line(G: nx.Graph, places: Places, edge: Edge, to_scale: bool) -> np.ndarray:
-    bends = street_line(G.edges[edge]) if to_scale else None
-    return np.array([places[edge[0]], places[edge[1]]]) if bends is None else bends
+    ends = np.array([places[edge[0]], places[edge[1]]])
+    return street_line(G.edges[edge], ends) if to_scale else ends
 
 
 def fitted(title: str) -> str:

@@ -9,7 +9,7 @@ import pytest
 
 import olcvx as ol
 from olcvx.errors import InputError, OlcvxWarning
-from olcvx.routing.files import read_costs, tables
+from olcvx.routing.files import csv_tables, read_costs, typed_tables
 from olcvx.routing.files.limits import LIMITS
 
 LONG = """day,from,to,cost
@@ -80,8 +80,8 @@ def test_logs_as_people_save_them(read, clean, saving):
 @pytest.mark.parametrize("layout", ["long", "wide"])
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_pandas_round_trip_over_many_blocks(tmp_path, monkeypatch, layout, suffix):
-    monkeypatch.setattr(tables, "BLOCK_CELLS", 1_000)
-    monkeypatch.setattr(tables, "BLOCK_CHARACTERS", 10_000)
+    monkeypatch.setattr(typed_tables, "BLOCK_CELLS", 1_000)
+    monkeypatch.setattr(csv_tables, "BLOCK_CHARACTERS", 10_000)
     G = nx.gnm_random_graph(40, 300, seed=0, directed=True)
     costs = np.random.default_rng(0).lognormal(size=(12, 300))
     if layout == "wide":
@@ -97,7 +97,7 @@ def test_pandas_round_trip_over_many_blocks(tmp_path, monkeypatch, layout, suffi
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_sparse_log_in_any_order_is_read_whole_and_a_repeat_is_found(read, monkeypatch, seed):
-    monkeypatch.setattr(tables, "BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(csv_tables, "BLOCK_CHARACTERS", 200)
     rng, G = np.random.default_rng(seed), nx.path_graph(101, nx.DiGraph)
     cells = [divmod(cell, 100) for cell in rng.choice(1000, 80, replace=False).tolist()]
     lines = ["day,from,to,cost", *(f"{d},{u},{u + 1},{i + 1}" for i, (d, u) in enumerate(cells))]

@@ -189,7 +189,7 @@ def test_graphml_of_early_osmnx_keeps_parallel_edges(tmp_path):
 
 def test_graphml_loses_no_parallel_edge_to_a_repeated_id(tmp_path):
     path = street_map(tmp_path, [(10, 11, {"length": "40"}), (10, 11, {"length": "50"})])
-    with pytest.raises(InputError, match=r"line \d+: a second edge '10->11' has the id '0'"):
+    with pytest.raises(InputError, match=r"a second edge '10->11' has the id '0'"):
         read_network(written(tmp_path, "a.graphml", path.read_text().replace('id="1"', 'id="0"')))
 
 

@@ -22,15 +22,6 @@ LINKS = "Ref,Von,Nach,length\nL1,a,b,5\nL2,b,c,7\n"
 NAMED = {"from": "Von", "to": "Nach", "id": "Ref"}
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def saved(text, name="log.csv"):
-        (tmp_path / name).write_text(text, encoding="utf-8")
-        return tmp_path / name
-
-    return saved
-
-
 def rows(log):
     return [costs.tolist() for costs in log]
 
@@ -51,9 +42,16 @@ def test_the_motorways_agree_with_pandas(shared_data):
 
 @pytest.mark.parametrize("name", ["", "link.csv"])
 def test_gmns(shared_data, name):
-    G = ol.read_network(shared_data / "gmns" / name)
+    G = ol.read_network(shared_data / "gmns" / name, uses=None)
     assert (G.number_of_edges(), G.graph["crs"]) == (27 + 13, "EPSG:32619")
     assert G.nodes[1] == {"x": 322754, "y": 4698346}
+    assert nx.shortest_path(ol.read_network(shared_data / "gmns", uses="bike"), 2, 8) == [
+        2,
+        6,
+        7,
+        8,
+    ]
+    assert not nx.has_path(ol.read_network(shared_data / "gmns" / name), 2, 8)
 
 
 def test_gmns_with_text_ids_and_an_empty_directed(saved, tmp_path):

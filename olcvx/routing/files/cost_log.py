@@ -8,10 +8,11 @@ import networkx as nx
 import numpy as np
 
 from olcvx.errors import InputError, warn
-from olcvx.routing.files.days import Day, When, day_key
+from olcvx.routing.files.days import Moment, day_key
 from olcvx.routing.files.edges import edges_of, opposites
 from olcvx.routing.files.grids import Grid
 from olcvx.routing.files.names import edge_name
+from olcvx.routing.files.readings import Conversion
 from olcvx.routing.paths.streets import Edge
 
 
@@ -26,35 +27,36 @@ class CostLog:
         edges: The network's edges in its own order, with keys on a multigraph.
         days: The days in order: numbers, dates, or datetimes where a time of day was given.
             A day comes once for each context that it has.
-        times: When each of `days` was, on the file's own clock, or None for a numbered day.
+        times: When each of `days` was, on the file's own clock: a datetime, a date, a time of day
+            in a profile, or None for a numbered day.
         contexts: The context of each of `days`, or None.
-        unit: "seconds" if the costs were written as durations, and otherwise None.
+        unit: "seconds" if the costs come from durations, or from lengths and speeds in known units.
+            On a map with turn penalties they are in the map's unit. Otherwise it is None.
     """
 
     def __init__(
         self,
-        path: Path,
+        path: str,
         network: nx.Graph,
-        rounds: list[tuple[Day, str | None]],
-        times: list[When | None],
+        rounds: list[tuple[Moment, str | None]],
         grid: Grid,
+        conversion: Conversion,
         *,
         partial: bool,
         carry: bool,
         by_id: bool,
-        unit: str | None,
     ) -> None:
-        self.path = path
+        self.path = Path(path)
         self.network = network
         self.edges: list[Edge] = edges_of(network)
-        self.days = [day for day, _ in rounds]
+        self.days = [moment.day for moment, _ in rounds]
         self.contexts = [context for _, context in rounds]
-        self.times = times
-        self.unit = unit
-        self.has_gaps = grid.has_gaps()
+        self.times = [moment.when for moment, _ in rounds]
+        self.unit = conversion.unit
+        self.has_gaps = grid.has_gaps() or conversion.ways is not None
         self._by_id = by_id
         self._backfilled = False
-        self._grid = grid
+        self._grid, self._conversion = grid, conversion
         self._partial = partial
         self.carries = carry
         self._opposites = opposites(network, self.edges)
@@ -75,7 +77,7 @@ class CostLog:
 
     def given(self, row: int) -> np.ndarray:
         """The costs of `days[row]` as the file gives them, with NaN for a gap."""
-        return self._grid.row(row)
+        return self._conversion.costs(self._grid.row(row))
 
     def filled(
         self, row: int, earlier: np.ndarray | None, some: np.ndarray | None = None

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from typing import NamedTuple
 
 from olcvx.errors import InputError
 from olcvx.routing.files.names import as_integer
@@ -13,15 +13,27 @@ from olcvx.routing.files.text import as_float, quote
 Day = int | float | date
 DayKey = int | float | str
 When = datetime | date | time
+Fault = Callable[[int, str], InputError]
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,30}([.,][0-9]*)?([eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _COMPACT = re.compile(r"(19|20|21)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
-_CLOCK = re.compile(r"(.+?),?[ T](\d{1,2}:\d\d.*)")
-_YEAR_LAST = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|(?<!-)\d\d)")
-_WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d")
 _COMPACT_MOMENT = re.compile(rf"{_COMPACT.pattern}([01]\d|2[0-3])([0-5]\d){{1,2}}")
+_UNIX = re.compile(r"[1-9]\d{9}(\d{3}|\.\d*)?")  # in seconds or milliseconds
+# A time of day, alone or after a day's number.
+_UNDATED = re.compile(r"(?i)(?:(\d{1,7}) )?(\d\d?(?::\d\d[\d:.]*(?: ?[AP]M)?| ?[AP]M))")
+_YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|(?<!-)\d\d)(?!\d)")
+_HAS_YEAR = re.compile(r"(?i)\d{4}|\d\W*[a-z]{3,}\W*\d\d(?!:)")
+_ZONED = re.compile(
+    r"(?i)(.*?\d:\d\d[\d:.,]*+(?: ?[AP]M)?+) ?(?=\S)(?:Z|UTC|GMT)?(?:([+-])(\d\d?):?(\d\d)?)?"
+)
+
+
+class Moment(NamedTuple):
+    """A day as a log orders and names it, and when that was on the file's own clock."""
+
+    day: Day
+    when: When | None
 
 
 def day_key(day: Day) -> DayKey:
@@ -38,106 +50,86 @@ def day_order(day: Day) -> float:
 
 def join_parts(rows: Sequence[Sequence[str]], names: Sequence[str]) -> list[str]:
     """One text for each day that is split over columns. `names` says what each part is."""
-    days = [dict(zip(names, row, strict=True)) for row in rows]
+    days = [dict(zip(names, map(_bare, row), strict=True)) for row in rows]
     # Beside a year and a month, a column `day` may yet count all the days, or hold whole dates.
-    is_split = "month" in names and all(0 < (as_integer(_bare(d["day"])) or 0) < 32 for d in days)
+    is_split = "month" in names and all(0 < (as_integer(d["day"]) or 0) < 32 for d in days)
     if is_split and "year" not in names:
-        order = [(as_integer(_bare(d["month"])) or 0, int(_bare(d["day"]))) for d in days]
+        order = [(as_integer(d["month"]) or 0, int(d["day"])) for d in days]
         if sorted(order) != sorted(order, key=lambda pair: pair[1]):
             raise InputError("the days have a month but no year. Add a column year.")
         is_split = False
+    if "day" not in names and any(as_float(d["hour"]) > 24 for d in days):  # hours since some start
+        return [d["hour"] for d in days]
     texts = []
     for day in days:
-        text, clock = day["day"], day.get("hour", "")
+        text, clock = day.get("day", ""), day.get("hour", "")
         if is_split:
-            year, month, number = (_bare(day[part]) for part in ("year", "month", "day"))
-            text = f"{year}-{month}-{number}" if month.isdigit() else f"{number} {month} {year}"
-        if clock and not _CLOCK.fullmatch(text):
-            minute = _bare(day.get("minute", "")).zfill(2)
-            text += f" {clock}" if ":" in clock else f" {_bare(clock).zfill(2)}:{minute}"
-        texts.append(text)
+            text = f"{day['year']}-{day['month']}-{text}"
+        if 0 <= (hours := as_float(clock)) < math.inf:
+            minutes = round(60 * hours + as_float(day.get("minute") or 0))
+            clock = f"{minutes // 60:02}:{minutes % 60:02}"
+        texts.append(f"{text} {clock}".strip() if clock and ":" not in text else text)
     return texts
 
 
-def _bare(number: str) -> str:
-    return f"{value:.15g}" if math.isfinite(value := as_float(number)) else number
+def _bare(text: str) -> str:
+    """A column of integers that has passed through floats is saved as 12.0, or with a zero, 03."""
+    return match[1] if (match := re.fullmatch(r"0?(\d{1,8})(?:[.,]0{1,2})?", text)) else text
 
 
-def period_of(day: Day, every: str) -> Day:
-    """The day or the hour that a moment falls in, on its own clock."""
-    if _COMPACT_MOMENT.fullmatch(digits := str(day)):
-        day = datetime.fromisoformat(f"{digits[:8]}T{digits[8:]}")
-    if not isinstance(day, date) and len(str(int(day))) in (10, 13):  # Unix time, in s or ms
-        day = datetime.fromtimestamp(day if day < 1e10 else day / 1000, UTC)
-    if isinstance(day, datetime):
-        if every == "day":
-            return day.date()
-        return _canonical(day.replace(minute=0, second=0, microsecond=0), daily=False)
-    if every == "hour":
-        raise InputError(f"the day {day_key(day)} has no time of day, so it has no hours.")
-    return day if isinstance(day, date) else math.floor(day)  # as a spreadsheet counts days
-
-
-def parse_days(
-    lines: Mapping[str, int],
-    dayfirst: bool | None,
-    error: Callable[[int, str], InputError],
-    every: str | None = None,
-) -> dict[str, Day]:
-    """The day that each text means. `lines` gives the line on which it first appears."""
-    if dayfirst is None:
-        dayfirst = _infer_dayfirst(lines, error)
-    compact = all(_COMPACT.fullmatch(text) or not _NUMBER.fullmatch(text) for text in lines)
-    days: dict[str, Day] = {}
-    first = next(iter(lines))
+def parse_days(lines: Mapping[str, int], dayfirst: bool | None, error: Fault) -> dict[str, Moment]:
+    """The moment that each text means. `lines` gives the line on which it first appears."""
+    is_compact = all(_COMPACT.fullmatch(text) or not _NUMBER.fullmatch(text) for text in lines)
+    numbers = {text: _number(text) for text in lines if _NUMBER.fullmatch(text) and not is_compact}
+    dated = [text for text in lines if text not in numbers or _COMPACT_MOMENT.fullmatch(text)]
+    clocks = _datetimes(dated, _is_day_first(lines, error) if dayfirst is None else dayfirst)
+    daily = all(clock.time() == time() for clock in clocks.values())
+    moments: dict[str, Moment] = {}
     for text, line in lines.items():
-        try:
-            is_number = _NUMBER.fullmatch(text) and not compact
-            days[text] = _number(text) if is_number else _moment(text, dayfirst)
-        except (ValueError, OverflowError):
+        clock, number = clocks.get(text), numbers.get(text)
+        if number is not None:
+            if _UNIX.fullmatch(text):
+                clock = datetime.fromtimestamp(number if number < 1e10 else number / 1000, UTC)
+            moments[text] = Moment(number, clock)
+        elif clock is None:
             raise error(
                 line,
                 f"{quote(text)} is not a day. Write a plain number or a date such as 2024-01-31, "
                 "and remove any row of units, notes or totals.",
-            ) from None
-        if isinstance(days[text], date) != isinstance(days[first], date):
+            )
+        elif undated := _UNDATED.fullmatch(text):
+            hours = (clock - datetime(2000, 1, 1)) / timedelta(hours=1)
+            day = int(undated[1]) + hours / 24 if undated[1] else hours
+            moments[text] = Moment(int(day) if day.is_integer() else day, clock.time())
+        else:
+            moments[text] = Moment(_canonical(clock, daily), clock.date() if daily else clock)
+        first = next(iter(moments))
+        if isinstance(moments[text].day, date) != isinstance(moments[first].day, date):
             raise error(
                 line, f"the days {quote(first)} and {quote(text)} mix numbers and dates. Use one."
             )
-    if every:
-        try:
-            return {text: period_of(day, every) for text, day in days.items()}
-        except InputError as fault:
-            raise error(lines[first], f"{fault} Average over every day instead.") from None
-    if isinstance(days[first], date):
-        moments = {text: day for text, day in days.items() if isinstance(day, datetime)}
-        daily = all(moment.time() == time() for moment in moments.values())
-        days |= {text: _canonical(moment, daily) for text, moment in moments.items()}
-    return days
-
-
-def times_of(texts: Iterable[str], dayfirst: bool | None) -> dict[str, When | None]:
-    """When each day that `parse_days` has accepted was, on the file's own clock."""
-    lines = dict.fromkeys(texts, 0)
-    days = parse_days(lines, dayfirst, lambda _, message: InputError(message))
-    if not isinstance(next(iter(days.values())), date):
-        return dict.fromkeys(days)
-    if dayfirst is None:
-        dayfirst = _infer_dayfirst(lines, lambda _, message: InputError(message))
-    moments = {text: _moment(text, dayfirst) for text in days}
-    if all(moment.time() == time() for moment in moments.values()):
-        return {text: moment.date() for text, moment in moments.items()}
-    return dict(moments)
+    return moments
 
 
 def parse_time(text: str, dayfirst: bool | None = None) -> When:
-    """A date, a time of day, or both."""
-    with suppress(ValueError):
-        if re.match(r"\d\d?:", text):
-            return _time(text)
-    if (when := times_of([text], dayfirst)[text]) is None:
+    """A date, a time of day, or both, as someone types it."""
+    if (when := parse_days({text: 0}, dayfirst, lambda _, m: InputError(m))[text].when) is None:
         raise InputError(f"{quote(text)} is not a time. Write 08:00, or 2024-01-31 08:00.")
-    return _moment(text, bool(dayfirst)) if _split_clock(text)[1] and type(when) is date else when
+    return _datetimes([text], bool(dayfirst))[text] if ":" in text and type(when) is date else when
+
+
+def period_of(moment: Moment, every: str, is_profile: bool) -> Moment:
+    """The day or the hour that a moment falls in, on its own clock."""
+    day, when = moment
+    if every == "day" and isinstance(when, date):
+        return Moment(day := date(when.year, when.month, when.day), day)
+    if every == "day":  # A spreadsheet counts in days and their fractions.
+        return Moment(0 if is_profile else math.floor(day_order(day)), None)
+    if when is None:
+        raise InputError(f"the day {day_key(day)} has no time of day, so it has no hours.")
+    when = datetime.combine(when, time()) if type(when) is date else when
+    hour = when.replace(minute=0, second=0, microsecond=0)  # type: ignore[call-arg]
+    return Moment(_canonical(hour, daily=False) if isinstance(hour, datetime) else day, hour)
 
 
 def _canonical(moment: datetime, daily: bool) -> date:
@@ -147,10 +139,10 @@ def _canonical(moment: datetime, daily: bool) -> date:
     return moment.astimezone(UTC) if moment.tzinfo else moment
 
 
-def _infer_dayfirst(lines: Mapping[str, int], error: Callable[[int, str], InputError]) -> bool:
+def _is_day_first(lines: Mapping[str, int], error: Fault) -> bool:
     unclear = None
     for text in lines:
-        if match := _YEAR_LAST.fullmatch(_split_clock(text)[0]):
+        if match := _YEAR_LAST.search(text):
             first, second = int(match[1]), int(match[3])
             if max(first, second) > 12:
                 return first > 12
@@ -167,42 +159,38 @@ def _infer_dayfirst(lines: Mapping[str, int], error: Callable[[int, str], InputE
     return True
 
 
-def _number(text: str) -> int | float:
-    if text.isdigit():
-        return int(text)
+def _number(text: str) -> int | float | None:
     number = float(text.replace(",", "."))
     if _GROUPED.fullmatch(text) or not math.isfinite(number):
-        raise ValueError(text)
-    return int(number) if number.is_integer() else number
+        return None
+    return int(text) if text.isdigit() else int(number) if number.is_integer() else number
 
 
-def _split_clock(text: str) -> tuple[str, str]:
-    text = _WEEKDAY.sub("", text)
-    match = _CLOCK.fullmatch(text)
-    return (match[1], match[2]) if match else (text, "")
+def _datetimes(texts: Sequence[str], dayfirst: bool) -> dict[str, datetime]:
+    """Those of the texts that pandas can read. A time with no date is on 1 January 2000.
 
+    pandas takes `dayfirst` only as a hint, and one offset a call, so both are settled here.
+    """
+    import pandas as pd
 
-def _moment(text: str, dayfirst: bool) -> datetime:
-    calendar, clock = _split_clock(text)
-    return datetime.combine(_date(calendar, dayfirst), _time(clock))
+    def year_first(match: re.Match[str]) -> str:
+        day, month = (match[1], match[3]) if dayfirst else (match[3], match[1])
+        return f"{'20' * (len(match[4]) == 2)}{match[4]}-{month}-{day}"
 
-
-def _date(text: str, dayfirst: bool) -> date:
-    with suppress(ValueError):
-        return date.fromisoformat(text)
-    formats: tuple[str, ...] = _FORMATS
-    if match := _YEAR_LAST.fullmatch(text):
-        formats = (("%d %m " if dayfirst else "%m %d ") + ("%Y" if len(match[4]) == 4 else "%y"),)
-    for form in formats:
-        with suppress(ValueError):
-            return datetime.strptime(re.sub(r"[-/., ]+", " ", text), form).date()
-    raise ValueError(text)
-
-
-def _time(text: str) -> time:
-    if twelve := re.fullmatch(r"(?i)([\d:]+)(\.\d+)? ?([AP]M)(.*)", text):
-        clock, fraction, half, zone = twelve.groups("")
-        form = "%I:%M:%S%p" if clock.count(":") == 2 else "%I:%M%p"
-        text = f"{datetime.strptime(clock + half, form):%H:%M:%S}{fraction}{zone}"
-    text = re.sub(r"^(\d):", r"0\1:", text).replace("UTC", "Z").replace(" ", "")
-    return time.fromisoformat(text or "00:00")
+    plain, shifts = {}, {}
+    for text in texts:
+        written = _YEAR_LAST.sub(year_first, text)
+        if undated := _UNDATED.fullmatch(text):
+            written = f"2000-01-01 {undated[2]}"
+        shift, zone = timedelta(days=" 24:00" in written), None
+        if zoned := _ZONED.fullmatch(written := written.replace(" 24:00", " 00:00")):
+            offset = timedelta(hours=int(zoned[3] or 0) % 24, minutes=int(zoned[4] or 0) % 60)
+            written, zone = zoned[1], timezone(-offset if zoned[2] == "-" else offset)
+        if _HAS_YEAR.search(written):
+            plain[text], shifts[text] = written, (shift, zone)
+    parsed = pd.to_datetime(list(plain.values()), format="mixed", errors="coerce", utc=True)
+    return {
+        text: clock.replace(tzinfo=shifts[text][1]) + shifts[text][0]
+        for text, clock in zip(plain, parsed.to_pydatetime(), strict=True)
+        if clock is not pd.NaT
+    }

@@ -1,157 +1,208 @@
-"""A network as a table with a row for each edge."""
+"""A network as a table with a row for each link, between two nodes or along a line."""
 
-import math
-import re
 from collections.abc import Hashable
-from contextlib import suppress
-from pathlib import Path
+from itertools import islice
+from math import isnan
+from statistics import median
 from typing import Any
 
 import networkx as nx
 import numpy as np
-import pyarrow as pa
 
-from olcvx.errors import InputError
-from olcvx.routing.files.columns import Columns, Headers
-from olcvx.routing.files.limits import check_limit
-from olcvx.routing.files.links import WEIGHTS, Link, build_network, weight_choices
-from olcvx.routing.files.names import DAY, FROM, ID, TO, as_key, edge_name, node_labels
-from olcvx.routing.files.numerals import Numbers, decimal_mark
-from olcvx.routing.files.tables import Block, Fit, Table, open_table
-from olcvx.routing.files.text import clean, listing, quote
+from olcvx._util.arrays import Array
+from olcvx.errors import InputError, warn
+from olcvx.routing.files import access
+from olcvx.routing.files.lines import SNAP_METRES, Ground, lines_of, split_at_junctions
+from olcvx.routing.files.link_table import LinkTable
+from olcvx.routing.files.links import Link, Nodes, build_network, speeds_of
+from olcvx.routing.files.names import MOMENT, as_key, edge_name, node_labels
+from olcvx.routing.files.text import as_float
+from olcvx.routing.files.units import LENGTHS, SPEEDS, Measure
+from olcvx.routing.paths.places import as_wkt
 
-ROLES = {"from": FROM, "to": TO, "key": ("key",), "id": ID, "directed": ("directed",)}
-EXPECTED = (
-    "An edge list needs a header with the columns from and to, and a weight such as "
-    "travel_time. Other networks are named *.tntp or *.graphml."
-)
-_IDENTIFIER = re.compile(r"(?i)(^|[ _]|osm|link|edge)(id|index|no|number)$|^unnamed")
-# GMNS requires the column, but files leave it empty and mean directed.
-_DIRECTED = dict.fromkeys(["", "1", "1.0", "true", "t", "yes", "y"], True)
-_DIRECTED |= dict.fromkeys(["0", "0.0", "false", "f", "no", "n"], False)
+# A traffic feed has a line for each direction, where a street map has one for both.
+_OF_A_FEED = {"tmc", "tmc_code", "direction", "link_points", *MOMENT} - {"date"}
+# So has any file in which this share of the lines come in opposite pairs.
+_PAIRED = 0.25
+# Few links are longer than this in miles or kilometres, or shorter in metres.
+_KILOMETRES_OR_METRES = 20
 
 
-def _fit(cells: list[str], columns: Columns) -> Fit:
-    roles = columns.present(cells)
-    if not roles >= {"from", "to"}:
-        return Fit.PART if roles & columns.given.keys() else Fit.NONE
-    # A title may give a period, as in: From, 2024-01-01, To, 2024-02-01.
-    return Fit.PART if any(cell[:1].isdigit() for cell in cells) else Fit.WHOLE
+class EdgeList:
+    """`network` makes the graph, once `nodes` have been given any places that are known.
 
+    Attributes:
+        crs: The coordinate system of the nodes, if it is known.
+    """
 
-def read_edge_list(
-    path: Path, weight: str | None, decimal: str | None, headers: Headers | None
-) -> nx.MultiDiGraph:
-    columns = Columns(ROLES, headers, "--columns", ("from", "to"))
-    table = open_table(path, lambda cells: _fit(cells, columns), f"{EXPECTED} {columns.remedy}")
-    ends = [columns.require(table, "from"), columns.require(table, "to")]
-    roles = [*ends, *(columns.find(table, role) for role in ("key", "directed", "id"))]
-    weighted = [c for c, name in enumerate(table.names) if name in WEIGHTS]
-    table.fewest_fields = min(weighted, default=-1) + 1
-    lines, cells = _read_all(table)
-    tails, heads, keys, ways, ids = ([""] * len(lines) if c is None else cells[c] for c in roles)
-    others = {name: c for c, name in enumerate(table.header) if name and c not in roles[:4]}
-    filled = {name: cells[c] for name, c in others.items() if any(cells[c]) and c not in roles}
-    if table.column(DAY) is not None and len(set(zip(tails, heads, keys, strict=True))) < len(keys):
-        raise InputError(
-            f"{path} lists edges day by day, so it is a cost log and not a network. "
-            "Give it as the costs (--costs, or read_costs), which need no network."
+    def __init__(self, sheet: LinkTable, snap: float | None, crs: str | None) -> None:
+        self._sheet, self._path = sheet, sheet.table.path
+        self._snap = SNAP_METRES if snap is None else snap
+        self.crs = self._crs_of_lines = crs or sheet.crs
+        self.nodes: Nodes = {}
+        self._ends = [] if sheet.is_snapped else self._named_ends()
+
+    def network(self, weight: Any, uses: access.Uses, *, is_timed: bool) -> nx.MultiDiGraph:
+        """The graph. `is_timed` asks for weights in seconds, where the file allows it."""
+        sheet, table = self._sheet, self._sheet.table
+        column = sheet.choose_weight(weight)
+        chosen, speed, self._length = map(
+            sheet.measure, (column, *map(table.find, ("speed", "length")))
         )
-    for line, tail, head, way in zip(lines, tails, heads, ways, strict=True):
-        if not (tail and head):
-            raise table.error(
-                line, "from or to is empty. Fill it in, or remove any row of units or totals."
-            )
-        if way.lower() not in _DIRECTED:
-            raise table.error(line, f"directed is {quote(way)}. Write true or false, or 1 or 0.")
+        self._rows, lines = sheet.rows(column), lines_of(sheet)
+        links = self._links(self._pieces(lines, chosen), uses)
+        length = self._length
+        if length and chosen in (None, length):
+            speeds = speeds_of(links, speed.name) if speed and weight is None else []
+            # Where GMNS's speeds are all alike, its lengths choose the same routes.
+            is_known = all(value > 0 for value in speeds) and len(set(speeds)) > bool(sheet.gmns)
+            chosen = speed if is_known or is_timed and speeds else Measure(length.name)
+        if is_timed and length and chosen and chosen.is_speed:
+            length, chosen = self._in_known_units(links, length, chosen)
+        G = build_network(self._path, self.nodes, links, chosen, length)
+        own = {r: n for r, n in table.columns.given.items() if r in ("from", "to", "key", "id")}
+        if own and not table.columns.positions:  # A log is likely to use the same headers.
+            G.graph["columns"] = own
+        if sheet.is_snapped:
+            self._count_parts(G)
+        return G
 
-    def numbers(column: int, mark: str | None) -> list[float]:
-        block = Block(np.array(lines), [], pa.array(cells[column], pa.string()), [column])
-        return Numbers(table, mark).parse(block)[0].tolist()
-
-    weight = _choose_weight(table, filled, weight)
-    weights = [1.0] * len(lines)
-    if weight is not None:
-        decimal = decimal or decimal_mark(table, [others[weight]])
-        decimal = decimal or decimal_mark(table, list(others.values()))
-        weights = [math.inf if math.isnan(w) else w for w in numbers(others[weight], decimal)]
-
-    attributes: list[dict[str, Any]] = [{} for _ in lines]
-    for name, column in others.items():
-        values: list[Any] = cells[column]
-        # A code such as 007, or an id too long for a float, is not a quantity.
-        if name == weight or not any(re.match(r"0[0-9]|[0-9]{16}|.*:", text) for text in values):
-            with suppress(InputError):
-                values = numbers(column, decimal)
-        attribute = _attribute_name(table, column)
-        for data, text, value in zip(attributes, cells[column], values, strict=True):
-            if text:
-                data[attribute] = value
-    for data, way, name in zip(attributes, ways, ids, strict=True):
-        data.update({"directed": _DIRECTED[way.lower()]} if way else {})
-        data.update({"id": as_key(name)} if name else {})
-
-    label = node_labels(path, (end for pair in zip(tails, heads, strict=True) for end in pair))
-    links = [
-        Link(label[u], label[v], as_key(key) if key else None, value, data, _is_two_way(data))
-        for u, v, key, value, data in zip(tails, heads, keys, weights, attributes, strict=True)
-    ]
-    _refuse_repeated_keys(table, lines, links)
-    nodes: dict[Hashable, dict[str, Any]] = {node: {} for node in label.values()}
-    G = build_network(path, nodes, links, weight and _attribute_name(table, others[weight]))
-    if columns.given:  # A log of this network is likely to use the same headers.
-        G.graph["columns"] = columns.given
-    return G
-
-
-def _is_two_way(attributes: dict[str, Any]) -> bool:
-    return attributes.get("directed") is False
-
-
-def _read_all(table: Table) -> tuple[list[int], list[list[str]]]:
-    lines: list[int] = []
-    cells: list[list[str]] = [[] for _ in table.header]
-    for block in table.blocks(range(len(cells))):
-        lines += block.lines.tolist()
-        check_limit(table.path, len(lines), "edges")
-        for column, texts in zip(cells, block.labels, strict=True):
-            column += map(clean, texts.to_pylist())
-    if not lines:
-        raise InputError(f"{table.path} has a header but no edges. Add a row for each edge.")
-    return lines, cells
-
-
-def _attribute_name(table: Table, column: int) -> str:
-    name = table.names[column]
-    return name if name and table.names.count(name) == 1 else table.header[column]
-
-
-def _choose_weight(table: Table, columns: dict[str, list[str]], weight: str | None) -> str | None:
-    choices = weight_choices(table.path, columns, weight)
-    if not choices and "from_node_id" not in table.names:  # GMNS's other numbers are no weights
-        choices = [
-            name
-            for name, texts in columns.items()
-            if any(re.fullmatch(r"[-+.,eE]*[0-9][-+.,eE0-9]*", text) for text in texts)
-            and not _IDENTIFIER.search(name)
-        ]
-        if len(choices) > 1:
+    def _named_ends(self) -> list[tuple[Hashable, Hashable]]:
+        sheet = self._sheet
+        ends = list(zip(sheet.texts("from"), sheet.texts("to"), strict=True))
+        is_dated = not sheet.table.is_layer and sheet.table.column(MOMENT) is not None
+        if is_dated and len(set(zip(ends, sheet.texts("key"), strict=True))) < len(ends):
             raise InputError(
-                f"{table.path} has no column travel_time, length or weight. "
-                f"Choose the weight (--weight, or weight=) from {listing(choices)}."
+                f"{self._path} lists edges day by day, so it is a cost log and not a network. "
+                "Give it as the costs (--costs, or read_costs), which need no network."
             )
-    if choices and table.header.count(choices[0]) > 1:
-        raise table.error(table.header_line, f"{quote(choices[0])} names two columns. Rename one.")
-    return choices[0] if choices else None
+        for row, pair in enumerate(ends):
+            if not all(pair):
+                remedy = "Fill it in, or remove any row of units or totals."
+                raise sheet.error(row, f"from or to is empty. {remedy}")
+        label = node_labels(self._path, (end for pair in ends for end in pair))
+        self.nodes = {node: {} for node in label.values()}
+        return [(label[tail], label[head]) for tail, head in ends]
 
+    def _pieces(self, lines: list[list[Array]], weight: Measure | None) -> list[tuple[int, Link]]:
+        """Each row's links, with its number. A row whose lines are apart has one for each line."""
+        sheet, rows = self._sheet, self._rows
+        if sheet.is_snapped and {"highway", "fclass"} & {*sheet.table.names}:
+            lines = split_at_junctions(lines)
+        ground = self._measure(lines, self._crs_of_lines)
+        if not sheet.is_snapped:
+            self._place_along(lines, ground)
+            return [(i, Link(*ends, None, rows[i])) for i, ends in enumerate(self._ends)]
+        if lacking := [i for i, some in enumerate(lines) if not some]:
+            fault = f"{len(lacking):,} of {len(rows):,} links have no line, or no place for an end"
+            if ground is None:
+                raise sheet.error(0, f"{fault}. Give each a LINESTRING, or its from and its to.")
+            warn(f"{sheet.error(lacking[0], fault)}, and were left out.")
+        assert ground is not None and self._length is not None
+        (ends, self.nodes), self.crs = ground.snapped(self._snap), ground.crs
+        shared = {self._length.name, *(m.name for m in [weight] if m and not m.is_speed)}
+        pieces, parts = [], zip(ends[::2], ends[1::2], ground.lengths, strict=True)
+        for i, row in enumerate(rows):
+            own = list(islice(parts, len(lines[i])))
+            total = sum(length for *_, length in own)
+            for line, (tail, head, length) in zip(lines[i], own, strict=True):
+                share = length / total if total else 1.0
+                data = row | {
+                    n: share * row[n] for n in row if n.removeprefix("reverse_") in shared
+                }
+                data |= {"geometry": as_wkt(line)} if len(line) > 2 else {}
+                pieces.append((i, Link(tail, head, None, data)))
+        return pieces
 
-def _refuse_repeated_keys(table: Table, lines: list[int], links: list[Link]) -> None:
-    first: dict[tuple[Hashable, ...], int] = {}
-    for line, link in zip(lines, links, strict=True):
-        for edge in [link[:3], (link.head, link.tail, link.key)][: 1 + link.two_way]:
-            if link.key is not None and first.setdefault(edge, line) != line:
-                raise table.error(
-                    line,
-                    f"the edge {edge_name(edge)} is a duplicate of {table.place(first[edge])}. "
-                    "Remove one, or give each its own key.",
-                )
+    def _measure(self, lines: list[list[Array]], crs: str | None) -> Ground | None:
+        """Give the rows that have no length that of their lines, in the unit of the others."""
+        if not any(lines):
+            return None
+        ground = Ground([line for some in lines for line in some], crs)
+        pieces = iter(ground.lengths)
+        measured = [sum(islice(pieces, len(some))) for some in lines]
+        unit = self._sheet.usual_length_unit or (1.0 if ground.crs else None)
+        name, unit, _ = self._length = self._length or Measure("length", unit)
+        given = [as_float(row.get(name)) for row in self._rows]
+        ratios = [a / b for a, b in zip(given, measured, strict=True) if a > 0 and b > 0]
+        scale = 1 / unit if unit and (ground.crs or not ratios) else median(ratios or [1.0])
+        for row, some, length, metres in zip(self._rows, lines, given, measured, strict=True):
+            row.update({name: scale * metres} if some and isnan(length) else {})
+        return ground
+
+    def _place_along(self, lines: list[list[Array]], ground: Ground | None) -> None:
+        """Lines place the nodes that no table has, and nodes measure GMNS's links with no line."""
+        is_placed = any(self.nodes.values())
+        for row, (tail, head), some in zip(self._rows, self._ends, lines, strict=True):
+            if some:
+                row["geometry"] = as_wkt(line := np.vstack(some))
+            if some and not is_placed:
+                for node, (x, y) in zip((tail, head), line[[0, -1]].tolist(), strict=True):
+                    self.nodes[node] = self.nodes[node] or {"x": x, "y": y}
+        if ground and not is_placed:
+            self.crs = ground.crs if self.crs else None
+        if self._sheet.gmns and is_placed and not all(lines):
+            places = [[list(self.nodes[node].values()) for node in ends] for ends in self._ends]
+            self._measure([[np.array(pair)] if all(pair) else [] for pair in places], self.crs)
+
+    def _links(self, pieces: list[tuple[int, Link]], uses: access.Uses) -> list[Link]:
+        """The links as they may be driven."""
+        sheet, links = self._sheet, [link for _, link in pieces]
+        pairs = {(link.tail, link.head) for link in links if link.tail != link.head}
+        is_paired = sum(pair[::-1] in pairs for pair in pairs) >= _PAIRED * len(pairs)
+        is_street_map = sheet.is_snapped and sheet.has("geometry") and not is_paired
+        is_street_map &= _OF_A_FEED.isdisjoint(sheet.table.names)
+        ways = access.directions(sheet, is_street_map and "oneway" not in sheet.table.columns.given)
+        keys, directed, allowed = sheet.texts("key"), sheet.texts("directed"), uses.of_links(sheet)
+        for row, link in pieces:
+            link.key = as_key(keys[row]) if keys[row] and not sheet.is_snapped else None
+            link.is_open, link.is_allowed = any(ways[row]), allowed[row]
+            if directed[row] or all(ways[row]):
+                link.data["directed"] = not all(ways[row])
+            if ways[row] == access.BACKWARD:
+                link.tail, link.head, link.data = link.head, link.tail, access.turned(link.data)
+            link.back = access.turned(link.data) if all(ways[row]) else None
+        if not (any(directed) or sheet.has("reverse_cost")):
+            access.drop_listed_backs(links, self._length and self._length.name)
+        first: dict[tuple[Hashable, ...], int] = {}
+        for row, link in pieces:
+            edges = [(link.tail, link.head, link.key), (link.head, link.tail, link.key)]
+            for edge in edges[: 1 + (link.back is not None)] if link.key is not None else []:
+                if first.setdefault(edge, row) != row:
+                    raise sheet.error(
+                        row,
+                        f"the edge {edge_name(edge)} is a duplicate of "
+                        f"{sheet.table.place(sheet.lines[first[edge]])}. "
+                        "Remove one, or give each its own key.",
+                    )
+        return links
+
+    def _in_known_units(
+        self, links: list[Link], length: Measure, speed: Measure
+    ) -> tuple[Measure, Measure]:
+        """The likeliest units where none is given: miles with mph, and otherwise metric ones."""
+        if length.unit and speed.unit:
+            return length, speed
+        is_imperial = speed.unit == SPEEDS["mph"] or length.unit in (LENGTHS["mi"], LENGTHS["ft"])
+        typical = np.nanmedian([as_float(link.data.get(length.name)) for link in links])
+        short, long, per_hour = ("ft", "mi", "mph") if is_imperial else ("m", "km", "kph")
+        unit = short if typical > _KILOMETRES_OR_METRES else long
+        warn(
+            f"{self._path}: turn penalties are in seconds, so where no unit is given, lengths were "
+            f"taken in {unit} and speeds in {per_hour}. Name them in config.csv, or in the headers."
+        )
+        return (
+            length._replace(unit=length.unit or LENGTHS[unit]),
+            speed._replace(unit=speed.unit or SPEEDS[per_hour]),
+        )
+
+    def _count_parts(self, G: nx.MultiDiGraph) -> None:
+        G.remove_nodes_from(list(nx.isolates(G)))
+        sizes = list(map(len, nx.weakly_connected_components(G)))
+        G.graph["parts"] = len(sizes)
+        if len(sizes) > 1:
+            warn(
+                f"{self._path}: the network falls into {len(sizes):,} parts, and the largest has "
+                f"{max(sizes):,} of its {len(G):,} nodes. Ends within {self._snap:g} m are one "
+                "node; to join more, raise --snap, or snap=."
+            )

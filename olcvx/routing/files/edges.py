@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable
-from pathlib import Path
 from typing import Any
 
 import networkx as nx
@@ -11,6 +10,7 @@ import numpy as np
 
 from olcvx.errors import InputError
 from olcvx.routing.files.names import (
+    LENGTH,
     NodeFinder,
     as_key,
     column_name,
@@ -18,7 +18,8 @@ from olcvx.routing.files.names import (
     find_node,
     node_labels,
 )
-from olcvx.routing.files.text import clean, listing, quote
+from olcvx.routing.files.text import as_float, clean, listing, quote
+from olcvx.routing.files.units import LENGTHS, Measure, unit_of
 from olcvx.routing.paths.streets import Edge
 
 EdgeText = tuple[str, str, str]  # from, to, and the key or ""
@@ -66,7 +67,7 @@ def find_edge(G: nx.MultiDiGraph, text: str) -> Edge:
     return edge
 
 
-def network_of(path: Path, texts: Collection[tuple[str, ...]]) -> nx.MultiDiGraph:
+def network_of(path: object, texts: Collection[tuple[str, ...]]) -> nx.MultiDiGraph:
     """The network that a log defines."""
     label = node_labels(path, (end for text in texts for end in text[:2]))
     return network_from_edges({(label[u], label[v], as_key(key or "0")) for u, v, key in texts})
@@ -92,6 +93,20 @@ def opposites(G: nx.Graph, edges: list[Edge]) -> np.ndarray | None:
     return np.where(two_way, twins, np.arange(len(edges)))
 
 
+def lengths_of(G: nx.Graph) -> tuple[np.ndarray, Measure | None]:
+    """Each edge's length, or NaN, and the attribute that holds it."""
+    rows = [data for *_, data in G.edges(data=True)]
+    length = Measure(*G.graph["length"]) if "length" in G.graph else length_among(rows)
+    return np.array([as_float(length and data.get(length.name)) for data in rows]), length
+
+
+def length_among(rows: Collection[dict[str, Any]]) -> Measure | None:
+    """The attribute of these edges that is a length. OpenStreetMap's tools give it in metres."""
+    names = {name for data in rows for name in data}
+    name = next((name for name in LENGTH if name in names), None)
+    return name and Measure(name, unit_of(name, LENGTHS) or (1.0 if "osmid" in names else None))  # type: ignore[return-value]
+
+
 def edges_by_id(G: nx.Graph | None, header: str = "id") -> dict[Hashable, list[int]]:
     """The positions of the edges that have each id: their `id`, or else the attribute so headed."""
     if G is None:
@@ -99,8 +114,11 @@ def edges_by_id(G: nx.Graph | None, header: str = "id") -> dict[Hashable, list[i
     found: dict[Hashable, list[int]] = {}
     for name in dict.fromkeys(["id", header, column_name(header)]):
         for position, (*_, value) in enumerate(G.edges(data=name)):
-            if value is not None:
-                found.setdefault(_as_written(value), []).append(position)
+            # OSMnx lists the ways that it has joined into one edge, as [12, 34].
+            is_list = type(value) is not int and re.fullmatch(r"\[.+]", str(value))
+            for one in re.findall(r"[^][,'\s]+", str(value)) if is_list else [value]:
+                if one is not None:
+                    found.setdefault(_as_written(one), []).append(position)
         if found:
             return {name: [CLOSED] for name in G.graph.get("closed_ids", [])} | found
     return found
@@ -112,11 +130,24 @@ def _as_written(key: Hashable) -> Hashable:
 
 
 class IdFinder:
-    """Looks up an edge's position in `edges_of(G)` by its link's id."""
+    """Looks up an edge's position in `edges_of(G)` by its link's id.
+
+    Attributes:
+        ways: The edges of each id, if some id is on several edges or some edge has several ids.
+            `find` then gives a position in this list.
+    """
 
     def __init__(self, G: nx.Graph, header: str) -> None:
-        self._ids, self._edges = edges_by_id(G, header), edges_of(G)
-        self._opposites = opposites(G, self._edges)
+        self._ids = edges_by_id(G, header)
+        ways = {name: found for name, found in self._ids.items() if found != [CLOSED]}
+        twins, listed = opposites(G, edges_of(G)), [e for found in ways.values() for e in found]
+        is_plain = len(set(listed)) == len(listed) and all(
+            not others or twins is not None and others == [twins[first]]
+            for first, *others in ways.values()
+        )
+        self.ways = None if is_plain else list(ways.values())
+        if not is_plain:
+            self._ids |= {name: [number] for number, name in enumerate(ways)}
 
     def find(self, text: tuple[str, ...]) -> int:
         if not self._ids:
@@ -129,15 +160,13 @@ class IdFinder:
                 f"the network has no link with the id {quote(text[0])}. Its ids are "
                 f"{listing(self._ids, 3)}. Correct the log, or add the link to the network."
             )
-        first, *others = found
-        if others and (self._opposites is None or others != [self._opposites[first]]):
-            edges = ", ".join(edge_name(self._edges[i]) for i in [first, *others[:2]])
-            raise InputError(f"the id {quote(text[0])} is on {edges}. Give each its own.")
-        return first
+        return found[0]
 
 
 class EdgeFinder:
     """Looks up an edge's position in `edges_of(G)` by how it is written."""
+
+    ways = None
 
     def __init__(self, G: nx.Graph) -> None:
         self._nodes = NodeFinder(G)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -78,7 +77,7 @@ class SparseGrid:
 Grid = DenseGrid | SparseGrid
 
 
-def make_grid(path: Path, days: int, edges: int, given: int) -> Grid:
+def make_grid(path: object, days: int, edges: int, given: int) -> Grid:
     check_limit(path, edges, "edges")
     check_limit(path, min(days * edges, given * SPARSE_OVERHEAD), "costs")
     if given * SPARSE_OVERHEAD < days * edges:

@@ -1,7 +1,5 @@
 """How much the readers accept. docs/files.md states the same figures."""
 
-from pathlib import Path
-
 from olcvx.errors import InputError
 
 LIMITS = {
@@ -17,7 +15,7 @@ LIMITS = {
 }
 
 
-def check_limit(path: Path, count: int, what: str) -> None:
+def check_limit(path: object, count: int, what: str) -> None:
     """Refuse a file that holds more of something than its limit."""
     if count > LIMITS[what]:
         raise InputError(

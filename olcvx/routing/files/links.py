@@ -1,33 +1,44 @@
 """What the network formats share: the choice of weight, and the graph that results."""
 
 import math
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
-from typing import Any, NamedTuple
+from statistics import median
+from typing import Any
 
 import networkx as nx
 
 from olcvx.errors import InputError, warn
 from olcvx.routing.files.limits import check_limit
-from olcvx.routing.files.names import COST, column_name, edge_name
-from olcvx.routing.files.text import listing, quote
+from olcvx.routing.files.names import COST, LENGTH, TIME, column_name, edge_name
+from olcvx.routing.files.text import as_float, listing, quote
+from olcvx.routing.files.units import Measure, in_seconds
 
-WEIGHTS = ("travel_time", "length", "weight", "free_flow_time", *COST, "distance")
+WEIGHTS = (*TIME, *LENGTH[:2], "weight", "free_flow_time", *COST, *LENGTH[2:])
+Nodes = dict[Hashable, dict[str, Any]]
 
 
-class Link(NamedTuple):
-    """An edge as a file gives it. An infinite weight closes it."""
+@dataclass
+class Link:
+    """An edge as a file gives it.
+
+    Attributes:
+        back: The attributes of its other direction, if it has one.
+        is_open: False for a link that the file closes, whatever its weight.
+        is_allowed: False for one that is not for this kind of traveller.
+    """
 
     tail: Hashable
     head: Hashable
     key: Hashable | None
-    weight: float
-    attributes: dict[str, Any]
-    two_way: bool = False
+    data: dict[str, Any]
+    back: dict[str, Any] | None = None
+    is_open: bool = True
+    is_allowed: bool = True
 
 
-def weight_choices(path: Path, columns: Collection[str], weight: str | None) -> list[str]:
+def weight_choices(path: object, columns: Collection[str], weight: str | None) -> list[str]:
     """The columns that may serve as the weight, the preferred one first."""
     if weight in columns:
         return [str(weight)]
@@ -39,47 +50,81 @@ def weight_choices(path: Path, columns: Collection[str], weight: str | None) -> 
     return choices
 
 
+def speeds_of(links: Collection[Link], name: str) -> list[float]:
+    """The speeds of the links that may be driven, with NaN for one that has none."""
+    return [as_float(link.data.get(name)) for link in links if link.is_open and link.is_allowed]
+
+
 def build_network(
-    path: Path,
+    path: object,
     nodes: Mapping[Hashable, dict[str, Any]],
     links: Collection[Link],
-    weight: str | None,
+    weight: Measure | None,
+    length: Measure | None,
 ) -> nx.MultiDiGraph:
+    """The graph, less the links that are closed or have no finite weight."""
     if not links:
         raise InputError(f"{path} has no edges. Check that the whole file was saved.")
     check_limit(path, len(nodes), "nodes")
     check_limit(path, len(links), "edges")
-    G = nx.MultiDiGraph(weight=weight)
+    G = nx.MultiDiGraph(weight=weight and weight.name, closed=[])
     G.add_nodes_from(nodes.items())
-    closed = []
-    for link in _keyed_first(links):
+    seconds, usual = weight and weight.unit, math.nan
+    if weight and weight.is_speed:
+        usual = _usual_speed(path, links, weight, length)
+        factor = in_seconds(length, weight) if length else None
+        seconds = factor and 1.0
+    shut, ids = [], []
+    # A key that is made up for one link must not take the place of a later link's own.
+    for link in sorted(links, key=lambda link: link.key is None):
+        ways = {(link.head, link.tail): link.back} if link.back is not None else {}
+        ways = {(link.tail, link.head): link.data} | ways
         # Closed links take a key too, so that closing one does not renumber its parallels.
-        ways = dict.fromkeys([link[:2], link[1::-1]] if link.two_way else [link[:2]])
         key = link.key
-        if key is None and link.two_way:
+        if key is None and link.back is not None:
             key = next(k for k in count() if not any(G.has_edge(*ends, k) for ends in ways))
-        for tail, head in ways:
+        before = len(G.graph["closed"])
+        for (tail, head), attributes in ways.items():
             key = G.add_edge(tail, head, key)
-            data = G[tail][head][key]
-            data.update(link.attributes)
-            if "weight" in data and weight != "weight":
+            (data := G[tail][head][key]).update(attributes)
+            value = as_float(data.get(weight.name)) if weight else 1.0
+            if weight and weight.is_speed and length:
+                speed = usual if math.isnan(value) else value
+                value = (
+                    as_float(data.get(length.name)) * (factor or 1) / speed
+                    if 0 < speed < math.inf
+                    else math.inf
+                )
+            if "weight" in data and G.graph["weight"] != "weight":
                 data["original_weight"] = data["weight"]
-            data["weight"] = link.weight
-            if link.weight == math.inf:
-                closed.append((tail, head, key))
-    shut = [link for link in links if link.weight == math.inf]
-    if ids := [link.attributes["id"] for link in shut if "id" in link.attributes]:
-        G.graph["closed_ids"] = ids
-    G.remove_edges_from(closed)
-    G.graph["closed"] = closed
-    if closed:
+            data["weight"] = value
+            if not (link.is_open and link.is_allowed and value < math.inf):
+                G.graph["closed"].append((tail, head, key))
+        if len(G.graph["closed"]) > before:
+            shut += G.graph["closed"][before : before + link.is_allowed]
+            ids += [link.data["id"]] if "id" in link.data else []
+    G.remove_edges_from(G.graph["closed"])
+    known = {"closed_ids": ids, "seconds": seconds, "length": length and length[:2]}
+    G.graph.update({name: value for name, value in known.items() if value})
+    if shut:
         warn(
             f"{path}: {len(shut):,} of {len(links):,} links left out as closed, having an "
-            f"infinite or empty time. The first is {edge_name(closed[0])}."
+            f"infinite or empty time. The first is {edge_name(shut[0])}."
         )
     return G
 
 
-def _keyed_first(links: Iterable[Link]) -> list[Link]:
-    """A key that is made up for one link must not take the place of a later link's own."""
-    return sorted(links, key=lambda link: link.key is None)
+def _usual_speed(
+    path: object, links: Collection[Link], speed: Measure, length: Measure | None
+) -> float:
+    """What a link with no speed is given."""
+    if length is None:
+        raise InputError(
+            f"{path}: {quote(speed.name)} is a speed, but the links have no length, and a time is "
+            "a length over a speed. Add one, or name its column (--columns length=HEADER)."
+        )
+    speeds = speeds_of(links, speed.name)
+    usual = median([value for value in speeds if value > 0] or [math.nan])
+    if lacking := sum(map(math.isnan, speeds)):
+        warn(f"{path}: {lacking:,} links have no speed, and take the median, {usual:g}.")
+    return usual

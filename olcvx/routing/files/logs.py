@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable
+from datetime import datetime, time
 from typing import TYPE_CHECKING, Any, Literal
 
 import networkx as nx
@@ -11,31 +13,23 @@ import numpy as np
 from olcvx.errors import DeclarationError, InputError, warn
 from olcvx.routing.files.columns import Headers
 from olcvx.routing.files.cost_log import CostLog
-from olcvx.routing.files.days import Day, When, day_key, day_order, join_parts, parse_days, times_of
-from olcvx.routing.files.edges import (
-    CLOSED,
-    EdgeFinder,
-    IdFinder,
-    UnknownEdgeError,
-    edges_of,
-    network_of,
-)
+from olcvx.routing.files.days import Moment, day_key, day_order, join_parts, parse_days, period_of
+from olcvx.routing.files.edges import CLOSED, EdgeFinder, IdFinder, UnknownEdgeError, network_of
 from olcvx.routing.files.grids import Grid, averaged, make_grid
 from olcvx.routing.files.limits import check_limit
 from olcvx.routing.files.names import edge_name
 from olcvx.routing.files.networks import check_decimal
-from olcvx.routing.files.text import checked_path, quote
-from olcvx.routing.paths.streets import Edge
-from olcvx.storage.file import PathLike
+from olcvx.routing.files.readings import Conversion
+from olcvx.routing.files.text import quote
 
 if TYPE_CHECKING:
-    from olcvx.routing.files.layouts import Entries, Layout
+    from olcvx.routing.files.layouts import Layout
 
-Round = tuple[Day, str | None]
+Round = tuple[Moment, str | None]
 
 
 def read_costs(
-    path: PathLike,
+    path: Any,
     network: nx.Graph | None = None,
     *,
     missing: Literal["error", "last"] = "error",
@@ -46,22 +40,30 @@ def read_costs(
     missing_values: Collection[float | str] = (),
     every: Literal["day", "hour"] | None = None,
     unknown: Literal["error", "skip"] = "error",
+    speeds: bool | None = None,
 ) -> CostLog:
-    """Read daily costs from CSV or Parquet, long (day, from, to, cost, key) or wide (day, a->b).
+    """Read costs or speeds, long (day, from, to, cost) or wide (day, a->b).
 
     Durations, such as 0:04:30, are read as seconds.
 
     Args:
+        path: A CSV or Parquet file, or a DataFrame.
         network: Any networkx graph. Left out, the log defines one.
         missing: What a gap means: an "error", or the edge's "last" known cost.
         partial: Each day gives only some edges, and comes as a mapping from edge to cost.
         decimal: The decimal mark, "." or ",", if the numbers leave that open.
         dayfirst: Whether 01/02/2024 is in February, if the dates leave that open.
-        columns: The file's own headers for any of `day`, `from`, `to`, `key`, `id`, `cost` and
-            `context`. `id` joins on the network's. A list of headers is a day split over columns.
+        columns: The file's own headers, or positions from 0, for any of `day`, `hour`, `from`,
+            `to`, `key`, `id`, `cost`, `speed`, `length` and `context`. `id` joins on the network's.
+            A list of headers is a day split over columns.
         missing_values: Numbers or texts that stand for no reading, such as 0 or -1.
         every: Average each edge's readings over every "day" or "hour".
         unknown: What a link that the network lacks means: an "error", or one to "skip".
+        speeds: Whether the readings are speeds, if no header says. A cost is then the edge's length
+            over its speed.
+
+    Returns:
+        The log. Iterating over it gives each day's costs.
 
     Raises:
         InputError: The file is malformed, ambiguous or past a limit, or it has a gap.
@@ -76,18 +78,7 @@ def read_costs(
     >>> list(log)
     [array([4., 7.]), array([5., 7.])]
     """
-    log = open_log(
-        path,
-        network,
-        missing=missing,
-        partial=partial,
-        decimal=decimal,
-        dayfirst=dayfirst,
-        columns=columns,
-        missing_values=missing_values,
-        every=every,
-        unknown=unknown,
-    )
+    log = open_log(**locals())
     if not partial and log.has_gaps:
         for _ in log:  # Refuse a gap now, before anything is learned from the days ahead of it.
             pass
@@ -95,7 +86,7 @@ def read_costs(
 
 
 def open_log(
-    path: PathLike,
+    path: Any,
     network: nx.Graph | None,
     *,
     missing: str = "error",
@@ -106,6 +97,7 @@ def open_log(
     missing_values: Collection[float | str] = (),
     every: str | None = None,
     unknown: str = "error",
+    speeds: bool | None = None,
 ) -> CostLog:
     """`read_costs` without its check for gaps, which days from an earlier file may yet fill."""
     from olcvx.routing.files.layouts import WideLog, open_layout  # These load pyarrow.
@@ -115,38 +107,30 @@ def open_log(
     check_decimal(decimal)
     if isinstance(missing_values, str) or not isinstance(missing_values, Iterable):
         missing_values = [missing_values]
-    path = checked_path(path, "bytes in a cost log")
-    found = open_layout(path, network, columns, every)
-    numbers = Numbers(found.table, decimal, missing_values)
+    found = open_layout(path, network, columns, every, speeds)
+    path, numbers = found.table.path, Numbers(found.table, decimal, missing_values)
     found.read(numbers)
     if not found.moments:
         raise InputError(f"{path} has a header but no costs. Add at least one day.")
-    rounds, rows, times, whens = _rounds(found, dayfirst, every)
+    rounds, rows, times = _rounds(found, dayfirst, every)
     if network is None:
         network = _network_of(found)
-    positions = _edge_positions(found, network, skips=unknown == "skip")
+    if not found.id_column:
+        _refuse_empty_ends(found)
+    finder = IdFinder(network, found.id_column) if found.id_column else EdgeFinder(network)
+    positions = _positions(found, finder, skips=unknown == "skip")
     if isinstance(found, WideLog):
         found.refuse_duplicates(positions)
         if not every:
-            _refuse_repeated_rows(found, found.rows(), rows)
-    edges = edges_of(network)
-    _warn_of_zeros(found, found.entries(positions), network)
-    grid = make_grid(path, len(rounds), len(edges), found.size)
+            _refuse_repeated_rows(found, found.rows(), rounds, rows)
+    conversion = Conversion(found, network, positions, finder.ways, speeds, numbers.durations)
+    grid = make_grid(path, len(rounds), conversion.size, found.size)
     if every:
-        grid.put(*averaged(found.entries(positions), rows, times, len(edges)))
+        grid.put(*averaged(found.entries(positions), rows, times, conversion.size))
     else:
-        _fill(grid, found, positions, rounds, rows, edges)
-    return CostLog(
-        path,
-        network,
-        rounds,
-        whens,
-        grid,
-        partial=partial,
-        carry=missing == "last",
-        by_id=found.id_column is not None,
-        unit="seconds" if numbers.durations else None,
-    )
+        _fill(grid, found, positions, rounds, rows)
+    options = {"partial": partial, "carry": missing == "last", "by_id": bool(found.id_column)}
+    return CostLog(path, network, rounds, grid, conversion, **options)
 
 
 def _check_options(
@@ -171,31 +155,32 @@ def _check_options(
 
 def _rounds(
     found: Layout, dayfirst: bool | None, every: str | None
-) -> tuple[list[Round], np.ndarray, np.ndarray, list[When | None]]:
+) -> tuple[list[Round], np.ndarray, np.ndarray]:
     """The log's rounds in order; and for each of its moments, its round and its time."""
-    table, moments = found.table, found.moments
+    table, lines = found.table, dict[str, int]()
     try:
-        texts = join_parts([text[1:] for text in moments.texts], found.parts)
+        texts = join_parts([text[1:] for text in found.moments.texts], found.parts)
     except InputError as error:
         raise table.error(table.header_line, str(error)) from None
-    lines: dict[str, int] = {}
-    for text, line in zip(texts, moments.lines, strict=True):
+    for text, line in zip(texts, found.moments.lines, strict=True):
         lines.setdefault(text, line)
-    days = parse_days(lines, dayfirst, table.error, every)
-    exact = parse_days(lines, dayfirst, table.error) if every else days
-    contexts = [context or None for context, *_ in moments.texts]
+    moments = exact = parse_days(lines, dayfirst, table.error)
+    try:
+        if every:
+            moments = {
+                text: period_of(one, every, isinstance(one.when, time) and " " not in text)
+                for text, one in exact.items()
+            }
+    except InputError as error:
+        raise table.error(lines[texts[0]], f"{error} Average over every day instead.") from None
+    contexts = [context or None for context, *_ in found.moments.texts]
     rank = {context: i for i, context in enumerate(dict.fromkeys(contexts))}
-    keys = [(days[text], context) for text, context in zip(texts, contexts, strict=True)]
-    rounds = sorted(set(keys), key=lambda key: (day_order(key[0]), rank[key[1]]))
+    keys = [(day_order(moments[t].day), rank[c]) for t, c in zip(texts, contexts, strict=True)]
+    rounds = {key: (moments[t], c) for key, t, c in zip(keys, texts, contexts, strict=True)}
     check_limit(table.path, len(rounds), "days")
-    row = {key: i for i, key in enumerate(rounds)}
-    times = [day_order(exact[text]) for text in texts]
-    local = times_of(lines, dayfirst)
-    when = {
-        day: day if every == "day" and local[text] else local[text] for text, day in days.items()
-    }
-    whens: list[Any] = [when[day] for day, _ in rounds]
-    return rounds, np.array([row[key] for key in keys]), np.array(times, dtype=float), whens
+    row = {key: i for i, key in enumerate(sorted(rounds))}
+    times = np.array([day_order(exact[text].day) for text in texts], dtype=float)
+    return [rounds[key] for key in row], np.array([row[key] for key in keys]), times
 
 
 def _network_of(found: Layout) -> nx.MultiDiGraph:
@@ -214,10 +199,7 @@ def _refuse_empty_ends(found: Layout) -> None:
             raise found.table.error(line, "an edge lacks its from or its to. Name both nodes.")
 
 
-def _edge_positions(found: Layout, network: nx.Graph, *, skips: bool) -> np.ndarray:
-    if not found.id_column:
-        _refuse_empty_ends(found)
-    finder = IdFinder(network, found.id_column) if found.id_column else EdgeFinder(network)
+def _positions(found: Layout, finder: IdFinder | EdgeFinder, *, skips: bool) -> np.ndarray:
     positions, lacking = [], []
     for text, line in zip(found.edges.texts, found.edges.lines, strict=True):
         try:
@@ -241,33 +223,36 @@ def _edge_positions(found: Layout, network: nx.Graph, *, skips: bool) -> np.ndar
     return np.array(positions)
 
 
-_REPEATS = (
-    "To average them, use --every day or every='day'. If a column tells them apart, "
-    "name it as the context."
-)
+def _repeated(moment: Moment, place: str, remedy: str) -> str:
+    """Why a reading may come twice, and what to do about it."""
+    when = moment.when
+    # Clocks go back on a weekend's night in autumn, which is March or April in the south.
+    is_local = isinstance(when, datetime) and not when.tzinfo
+    if is_local and re.fullmatch("(0[349]|1[01]) [560] (23|0[0-3])", f"{when:%m %w %H}"):
+        return (
+            f"repeats {place}, as an hour does when the clocks go back at the end of daylight "
+            "saving time. Give the times their UTC offsets, remove one, or average the two with "
+            "--every hour or every='hour'."
+        )
+    return (
+        f"is a duplicate of {place}. {remedy} To average them, use --every day or every='day'. "
+        "If a column tells them apart, name it as the context."
+    )
 
 
 def _refuse_repeated_rows(
-    found: Layout, moments: Iterable[tuple[int, int]], rows: np.ndarray
+    found: Layout, moments: Iterable[tuple[int, int]], rounds: list[Round], rows: np.ndarray
 ) -> None:
     first: dict[int, int] = {}
     for moment, line in moments:
-        if first.setdefault(rows[moment], line) != line:
-            day, earlier = " ".join(found.moments.texts[moment][1:]), first[rows[moment]]
-            raise found.table.error(
-                line,
-                f"day {quote(day)} is a duplicate of {found.table.place(earlier)}. "
-                f"Remove one. {_REPEATS}",
-            )
+        if (earlier := first.setdefault(rows[moment], line)) != line:
+            cause = _repeated(rounds[rows[moment]][0], found.table.place(earlier), "Remove one.")
+            day = " ".join(found.moments.texts[moment][1:])
+            raise found.table.error(line, f"day {quote(day)} {cause}")
 
 
 def _fill(
-    grid: Grid,
-    found: Layout,
-    positions: np.ndarray,
-    rounds: list[Round],
-    rows: np.ndarray,
-    edges: list[Edge],
+    grid: Grid, found: Layout, positions: np.ndarray, rounds: list[Round], rows: np.ndarray
 ) -> None:
     for entries in found.entries(positions):
         repeat = grid.put(rows[entries.moments], entries.edges, entries.costs)
@@ -278,29 +263,9 @@ def _fill(
                 for block in found.entries(positions)
                 for line in block.lines[(rows[block.moments] == row) & (block.edges == edge)]
             )
+            moment, remedy = rounds[row][0], "Remove one, or give parallel edges a key column."
             raise found.table.error(
                 entries.lines[repeat],
-                f"the cost of {edge_name(edges[edge])} on day {day_key(rounds[row][0])} is a "
-                f"duplicate of {found.table.place(first)}. Remove one, or give parallel edges a "
-                f"key column. {_REPEATS}",
+                f"the cost of {found.name(positions, edge)} on day {day_key(moment.day)} "
+                f"{_repeated(moment, found.table.place(first), remedy)}",
             )
-
-
-def _warn_of_zeros(found: Layout, blocks: Iterator[Entries], network: nx.Graph) -> None:
-    """Sensors write 0 when they have no reading, which would make their road look free."""
-    edges = edges_of(network)
-    takes_time, zeros = np.zeros(len(edges), dtype=bool), []
-    for block in blocks:
-        takes_time[block.edges[block.costs > 0]] = True
-        zeros.append(np.stack([block.edges[zero := block.costs == 0], block.lines[zero]]))
-    if network.graph.get("weight"):
-        takes_time |= [weight > 0 for *_, weight in network.edges(data="weight", default=0)]
-    where, lines = np.hstack(zeros)
-    if (odd := np.flatnonzero(takes_time[where])).size:
-        first = odd[lines[odd].argmin()]
-        more = f", as are {odd.size - 1:,} more" if odd.size > 1 else ""
-        warn(
-            f"{found.table.path}, {found.table.place(lines[first])}: the cost of "
-            f"{edge_name(edges[where[first]])} is 0 though that edge otherwise takes time{more}. "
-            "If 0 means no reading, use --missing-values 0, or missing_values=[0]."
-        )

@@ -5,25 +5,45 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from pathlib import Path
 
 import networkx as nx
 
 from olcvx.errors import InputError, warn
 from olcvx.routing.files.text import clean, listing, quote
+from olcvx.routing.files.units import LENGTHS, TIMES
 from olcvx.routing.paths.streets import Edge
 
 FROM = (
-    *("from", "source", "u", "tail", "from_node", "from_node_id"),
-    *("init_node", "origin", "start", "src"),
+    *("from", "source", "u", "tail", "from_node", "from_node_id", "init_node", "origin", "start"),
+    *("src", "from_id", "start_node", "start_node_id", "osm_start_node_id", "a_node", "sourceid"),
 )
 TO = (
-    *("to", "target", "v", "head", "to_node", "to_node_id"),
-    *("term_node", "destination", "end", "dst"),
+    *("to", "target", "v", "head", "to_node", "to_node_id", "term_node", "destination", "end"),
+    *("dst", "to_id", "end_node", "end_node_id", "osm_end_node_id", "b_node", "dstid"),
 )
-ID = ("link_id", "edge_id", "segment_id", "id")
+ID = ("link_id", "edge_id", "segment_id", "id", "tmc", "tmc_code", "linkid", "segmentid", "gid")
 DAY = ("day", "date", "round")
-COST = ("cost", "travel_time", "time", "minutes", "seconds", "duration", "latency")
+MOMENT = (*DAY, "timestamp", "datetime", "date_time", "measurement_tstamp", "data_as_of")
+TIME = ("travel_time", "traveltime", *(f"travel_time_{unit}" for unit in TIMES), "travel_tim")
+COST = (
+    *("cost", "travel_time", "time", "minutes", "seconds", "duration", "latency", *TIME[1:]),
+    *(f"{name}_{unit}" for name in ("time", "duration", "cost") for unit in TIMES),
+)
+# pgRouting's tables have a length in degrees beside the one in metres.
+LENGTH = (
+    *("length_m", "length", "distance", "miles", "km", "metres", "meters"),
+    *(f"{name}_{unit}" for name in ("length", "distance") for unit in LENGTHS),
+)
+INDEX = "__index_level_0__"  # Arrow's name for a DataFrame's index that has none
+# The roles of a link's or a trip's two ends, where they are given as coordinates.
+ENDS = {
+    f"{role}_{axis}": (*(f"{end}_{a}" for end in names for a in spellings), f"{spellings[-1]}{n}")
+    for role, names, n in (("from", FROM, 1), ("to", TO, 2))
+    for axis, spellings in (
+        ("lat", ("lat", "latitude", "y")),
+        ("lon", ("lon", "lng", "longitude", "x")),
+    )
+}
 
 # A column of integers that has passed through floats is saved as 12.0.
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,99})(?:\.0+)?")
@@ -40,7 +60,7 @@ def as_key(text: str) -> Hashable:
     return text if number is None else number
 
 
-def node_labels(path: Path, texts: Iterable[str]) -> dict[str, Hashable]:
+def node_labels(path: object, texts: Iterable[str]) -> dict[str, Hashable]:
     """Each text's node: integers if all are plain integers, else the texts themselves."""
     numbers = {text: as_integer(text) for text in texts}
     if None not in numbers.values():
@@ -74,7 +94,7 @@ def edge_name(edge: Edge) -> str:
 class NodeFinder:
     """Looks up a graph's nodes by how they are written."""
 
-    def __init__(self, G: nx.Graph) -> None:
+    def __init__(self, G: Iterable[Hashable]) -> None:
         self._nodes: dict[str, list[Hashable]] = defaultdict(list)
         for node in G:
             self._nodes[clean(str(node))].append(node)

@@ -22,7 +22,9 @@ from olcvx.storage.file import PathLike
 def checked_path(path: PathLike, size_limit: str) -> Path:
     """The path of a readable file that is neither empty nor past the named limit."""
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path of a file, but got a {type(path).__name__}.")
+        raise InputError(
+            f"Expected the path of a file or a DataFrame, but got a {type(path).__name__}."
+        )
     path = Path(path)
     try:
         size = path.stat().st_size
@@ -123,9 +125,9 @@ def as_float(value: Any) -> float:
         return math.nan
 
 
-def quote(text: object) -> str:
+def quote(text: object, most: int = 60) -> str:
     """A user's value for a message: short, and on one line."""
-    return repr(text[:57] + "..." if isinstance(text, str) and len(text) > 60 else text)
+    return repr(text[: most - 3] + "..." if isinstance(text, str) and len(text) > most else text)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -22,6 +22,7 @@ from olcvx.routing.files.text import (
     quote,
     unpacked_name,
 )
+from olcvx.routing.files.units import Measure, measure
 from olcvx.storage.file import PathLike
 
 TIME = "free_flow_time"
@@ -105,7 +106,7 @@ def read_tntp(path: Path, weight: str | None) -> nx.MultiDiGraph:
     links = [_link(file, line, text, columns, width, weight) for line, text in file.rows]
     _check_complete(file)
 
-    numbers: set[Any] = {end for link in links for end in link[:2]}
+    numbers: set[Any] = {end for link in links for end in (link.tail, link.head)}
     declared = range(1, (file.declared("NUMBER OF NODES") or 0) + 1)
     if all(number in declared for number in numbers):
         numbers.update(declared)
@@ -115,7 +116,7 @@ def read_tntp(path: Path, weight: str | None) -> nx.MultiDiGraph:
     }
     for node, (x, y) in _coordinates_beside(path).items():
         nodes.get(node, {}).update(x=x, y=y)
-    return build_network(path, nodes, links, weight)
+    return build_network(path, nodes, links, measure(weight, weight), Measure("length"))
 
 
 def _content(line: str) -> str:
@@ -176,10 +177,10 @@ def _link(file: _File, line: int, text: str, columns: list[str], width: int, wei
         if name and cell and (name in FIXED_COLUMNS or name == "toll" or as_float(cell) > -math.inf)
     }
     if values.get(TIME, math.inf) == math.inf:
-        return Link(tail, head, None, math.inf, values)
+        return Link(tail, head, None, values, is_open=False)
     if weight not in values:
         raise line_error(file.path, line, f"the link has no {weight}. Fill it in.")
-    return Link(tail, head, None, values[weight], values)
+    return Link(tail, head, None, values)
 
 
 def _check_complete(file: _File) -> None:

@@ -1,26 +1,27 @@
 """Tables with a row a trip: those to be routed, and the door-to-door totals of those driven."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import networkx as nx
 
 from olcvx.errors import InputError
 from olcvx.routing.files.columns import Columns
-from olcvx.routing.files.days import Day, When, parse_days, times_of
+from olcvx.routing.files.days import Day, When, parse_days
 from olcvx.routing.files.edges import ARROW, EdgeFinder, edges_of
-from olcvx.routing.files.limits import check_limit
-from olcvx.routing.files.names import COST, DAY, FROM, TO, NodeFinder
-from olcvx.routing.files.text import checked_path, clean, quote
-from olcvx.routing.paths.flows import Route
+from olcvx.routing.files.names import COST, ENDS, FROM, MOMENT, TO, NodeFinder
+from olcvx.routing.files.text import quote
+from olcvx.routing.paths.streets import Route
 
 if TYPE_CHECKING:
-    from olcvx.routing.files.tables import Table
+    from olcvx.routing.files.sheets import Sheet
 
-_CONTEXT = ("context",)
+_ROLES = {"from": FROM, "to": TO, **ENDS, "context": ("context",), "day": (*MOMENT, "at")}
+_ROLES |= {"at": ("at", "depart", "departure", "departure_time")}
+_ROLES |= {"route": ("route", "path", "nodes"), "cost": (*COST, "total")}
 
 
 class Wish(NamedTuple):
@@ -33,6 +34,7 @@ class Wish(NamedTuple):
     place: str
     at: When | None = None
     fault: str | None = None
+    """Why the trip cannot be routed, if its row already shows that."""
 
 
 class Total(NamedTuple):
@@ -44,62 +46,56 @@ class Total(NamedTuple):
     at: When | None = None
 
 
-def read_wishes(path: Path) -> tuple[list[str], list[Wish]]:
+def read_wishes(path: Path, dayfirst: bool | None = None) -> tuple[list[str], list[Wish]]:
     """The header and the rows of a table with from and to, or from_lat, from_lon and the like."""
-    usual = {"from": FROM, "to": TO, "context": _CONTEXT}
-    for role, names in ("from", FROM), ("to", TO):
-        usual[f"{role}_lat"] = tuple(f"{n}_{axis}" for n in names for axis in ("lat", "latitude"))
-        usual[f"{role}_lon"] = tuple(f"{n}_{a}" for n in names for a in ("lon", "lng", "longitude"))
-    places = [f"{end}_{axis}" for end in ("from", "to") for axis in ("lat", "lon")]
-    columns = Columns(usual, None, "", ())
-    expected = f"A table of trips needs the columns from and to, or {', '.join(places)}."
-    table = _open(path, columns, [["from", "to"], places], expected)
-    at = {role: columns.find(table, role) for role in usual}
-
-    def end(cells: list[str], role: str) -> str:
-        if (column := at[role]) is not None and cells[column]:
-            return cells[column]
-        axes = [at[f"{role}_{axis}"] for axis in ("lat", "lon")]
-        return ",".join(cells[axis].replace(",", ".") for axis in axes if axis is not None)
-
+    sheet = _open(path, [["from", "to"], list(ENDS)], "A table of trips")
+    table, columns = sheet.table, {role: sheet.texts(role) for role in ("from", "to", *ENDS)}
+    times = {text: line for text, line in zip(sheet.texts("at"), sheet.lines, strict=True) if text}
+    moments = parse_days(times, dayfirst, table.error)
+    rows = zip(*map(sheet.texts, range(len(table.header))), strict=True)
     wishes = []
-    for line, cells in _rows(table, range(len(table.header))):
-        context = None if at["context"] is None else cells[at["context"]] or None
-        wishes.append(Wish(end(cells, "from"), end(cells, "to"), context, cells, table.place(line)))
-    if not wishes:
-        raise InputError(f"{path} has a header but no trips. Add at least one.")
+    for row, (cells, context, at) in enumerate(
+        zip(rows, sheet.texts("context"), sheet.texts("at"), strict=True)
+    ):
+        ends, when = [], moments[at].when if at else None
+        fault = f"{quote(at)} is not a time. Write it as 08:00." if at and when is None else None
+        for end in "from", "to":
+            roles = (
+                [end]
+                if columns[end][row] or not sheet.has(f"{end}_lat")
+                else [f"{end}_lat", f"{end}_lon"]
+            )
+            texts = [columns[role][row] for role in roles]
+            ends.append(
+                texts[0] if len(texts) == 1 else ",".join(t.replace(",", ".") for t in texts)
+            )
+            if not all(texts):
+                empty = (
+                    roles[texts.index("")]
+                    .replace("_lat", " latitude")
+                    .replace("_lon", " longitude")
+                )
+                fault = f"The trip's {empty} is empty. Fill it in."
+        place = table.place(sheet.lines[row])
+        wishes.append(Wish(ends[0], ends[1], context or None, list(cells), place, when, fault))
     return table.header, wishes
 
 
 def read_totals(path: Path, G: nx.Graph, decimal: str | None, dayfirst: bool | None) -> list[Total]:
     """A table with day, route and cost, where a route is written `a -> b#1 -> c`."""
-    from olcvx.routing.files.numerals import Numbers  # This loads pyarrow.
-
-    usual = {"day": DAY, "route": ("route", "path", "nodes"), "cost": (*COST, "total")}
-    columns = Columns(usual | {"context": _CONTEXT}, None, "", ())
-    expected = "A log of door-to-door totals needs the columns day, route and cost."
-    table = _open(path, columns, [list(usual)], expected)
-    day, route, cost = (columns.require(table, role) for role in usual)
-    labels = [day, route, *columns.find_all(table, "context")]
-    numbers, rows = Numbers(table, decimal), list[Any]()
-    for block in table.blocks(labels, [cost]):
-        texts = [map(clean, column.to_pylist()) for column in block.labels]
-        rows += zip(block.lines.tolist(), numbers.parse(block)[0].tolist(), *texts, strict=True)
-        check_limit(path, len(rows), "trips")
-    if not rows:
-        raise InputError(f"{path} has a header but no trips. Add at least one.")
-    days = parse_days({row[2]: row[0] for row in rows[::-1]}, dayfirst, table.error)
-    times = times_of(days, dayfirst)
-    finder, totals = _RouteFinder(G), []
-    for line, total, when, text, *context in rows:
+    sheet = _open(path, [["day", "route", "cost"]], "A log of door-to-door totals")
+    days, [costs] = sheet.texts("day"), sheet.numbers(["cost"], decimal)
+    lines = dict(zip(days[::-1], sheet.lines[::-1], strict=True))
+    moments, finder, totals = parse_days(lines, dayfirst, sheet.table.error), _RouteFinder(G), []
+    rows = zip(sheet.lines, days, sheet.texts("route"), costs, sheet.texts("context"), strict=True)
+    for line, text, route, cost, context in rows:
         try:
-            if not isfinite(total):
+            if not isfinite(cost):
                 raise InputError("the trip has no finite cost. Add it, or remove the row.")
-            label = next(filter(None, context), None)
-            driven = finder.find(text)
-            totals.append(Total(days[when], label, driven, total, table.place(line), times[when]))
+            (day, at), place = moments[text], sheet.table.place(line)
+            totals.append(Total(day, context or None, finder.find(route), cost, place, at))
         except InputError as error:
-            raise table.error(line, str(error)) from None
+            raise sheet.table.error(line, str(error)) from None
     return totals
 
 
@@ -124,19 +120,10 @@ class _RouteFinder:
         return (node, key) if node and not self._nodes.matches(text) else (text, "")
 
 
-def _open(path: Path, columns: Columns, needs: Sequence[Sequence[str]], expected: str) -> "Table":
-    from olcvx.routing.files.tables import Fit, open_table  # This loads pyarrow.
+def _open(path: Path, needs: Sequence[Sequence[str]], what: str) -> "Sheet":
+    from olcvx.routing.files.sheets import Sheet  # This loads pyarrow.
 
-    def fit(cells: list[str]) -> Fit:
-        return Fit.WHOLE if any(map(columns.present(cells).issuperset, needs)) else Fit.NONE
-
-    return open_table(checked_path(path, "bytes in a network file"), fit, expected)
-
-
-def _rows(table: "Table", columns: Sequence[int]) -> Iterator[tuple[int, list[str]]]:
-    count = 0
-    for block in table.blocks(columns):
-        check_limit(table.path, count := count + len(block.lines), "trips")
-        cells = zip(*(column.to_pylist() for column in block.labels), strict=True)
-        for line, row in zip(block.lines.tolist(), cells, strict=True):
-            yield line, [clean(cell or "") for cell in row]
+    sheet = Sheet(path, Columns(_ROLES), needs, what, "trips")
+    if not sheet.lines:
+        raise InputError(f"{path} has a header but no trips. Add at least one.")
+    return sheet

@@ -61,12 +61,44 @@ def schematic(G: nx.Graph, around: Hashable) -> Places:
     return nx.kamada_kawai_layout(roads, pos=dict(zip(roads, points, strict=True)))
 
 
-def street_line(data: Mapping[str, Any]) -> np.ndarray | None:
-    """The bends of a street, from the `geometry` that OSMnx gives it, as text or from Shapely."""
-    if line := re.fullmatch(r"LINESTRING ?\((.+,.+)\)", str(data.get("geometry"))):
+def in_range(points: Any) -> bool:
+    """Whether these points could be longitudes and latitudes."""
+    return bool((np.abs(points) <= (180, 90)).all())
+
+
+def lines_in(text: str) -> list[np.ndarray]:
+    """The x and y along each line of a LINESTRING or a MULTILINESTRING, as WKT writes them."""
+    if re.match(r"(?i)(SRID=\d+;)?(MULTI)?LINESTRING", text):
         with suppress(ValueError):
-            return np.array([pair.split() for pair in line[1].split(",")], float).reshape(-1, 2)
-    return None
+            parts = re.findall(r"\(([^()]+,[^()]+)\)", text)
+            lines = [np.array([p.split()[:2] for p in part.split(",")], float) for part in parts]
+            return [line for line in lines if line.shape[1] == 2 and np.isfinite(line).all()]
+    return []
+
+
+def as_wkt(line: np.ndarray) -> str:
+    return f"LINESTRING ({', '.join(f'{x} {y}' for x, y in line.tolist())})"
+
+
+def street_line(data: Mapping[str, Any], ends: np.ndarray) -> np.ndarray:
+    """A street along the bends of its `geometry`, as text or from Shapely, or else its two ends.
+
+    Where one is in degrees and the other projected, the bends are turned and scaled onto the ends.
+    That is close, since a map's projection keeps the shape of anything as small as a street.
+    """
+    if not (lines := lines_in(str(data.get("geometry")))):
+        return ends
+    line = np.vstack(lines)
+    if in_range(line) == in_range(ends) or np.abs(line[[0, -1], None] - ends).sum(-1).min() < 1:
+        return line
+    scale, to = ([np.cos(np.radians(p[0, 1])) if in_range(p) else 1, 1j] for p in (line, ends))
+    bends, (start, end) = line @ scale, ends @ to
+    if bends[0] == bends[-1]:
+        return ends
+    turn = (end - start) / (bends[-1] - bends[0])
+    # North is about the same way in both, so a half turn shows a line that is listed backwards.
+    fitted = start + turn * (bends - bends[0]) if turn.real > 0 else end - turn * (bends - bends[0])
+    return np.column_stack([fitted.real / to[0], fitted.imag])
 
 
 def joined(lines: Sequence[np.ndarray], start: np.ndarray) -> np.ndarray:

@@ -277,4 +277,8 @@ class Streets:
 
 def is_true(mark: Any) -> bool:
     # GraphML, as OSMnx writes it, holds every attribute as text.
-    return mark.strip().lower() not in ("false", "0") if isinstance(mark, str) else bool(mark)
+    return (
+        mark.strip().lower() not in ("false", "no", "0", "0.0")
+        if isinstance(mark, str)
+        else bool(mark)
+    )
