@@ -172,7 +172,7 @@ def test_places_in_and_geojson_out(route, placed):
 
 
 def test_projected_coordinates_come_out_as_degrees(route, shared_data):
-    route(f"{shared_data / 'gmns'} --from 1 --to 3 --days 1 --geojson r.geojson")
+    route(f"{shared_data / 'gmns'} --from 2 --to 3 --days 1 --geojson r.geojson")
     [feature] = json.loads(Path("r.geojson").read_text())["features"]
     assert np.allclose(feature["geometry"]["coordinates"], [-71.153, 42.415], rtol=0, atol=0.01)
 

@@ -237,6 +237,7 @@ def test_edge_list_keeps_keys_and_other_columns(tmp_path):
         ("from,to,length\na,b,4,5\n", "line 2: 4 fields"),
         ("from,to,length\na,b,1\nTotal,,1\n", "line 3: from or to is empty"),
         ("from,to,key,length\na,b,0,1\na,b,0,2\n", "line 3: .* duplicate of line 2"),
+        ("id,from,to,length\n1,1,2,4\nTotal,1,2,4\n", "line 3: this is a row of totals"),
         ("from,to,am,pm\na,b,1,2\n", "Choose the weight"),
         ("day,from,to,cost\n1,a,b,1\n2,a,b,2\n", "a cost log and not a network"),
         ("a,b,1\nb,c,2\n", "no usable header"),

@@ -141,6 +141,15 @@ def test_gmns_lengths_and_bends_come_from_its_geometry(saved, tmp_path):
     assert_allclose(line, [[3e5, 4e6], [300300, 4e6], [300300, 4000400]], rtol=0, atol=0.02)
 
 
+@pytest.mark.parametrize("unit", ["", "mile"])
+def test_a_line_shows_the_unit_of_its_length(saved, tmp_path, unit):
+    saved(f"long_length,speed,crs\n{unit},mph,32619\n", "config.csv")
+    link = '1,2,5280,60,"LINESTRING(3e5 4e6,301609 4e6)"\n'
+    saved("from_node_id,to_node_id,length,free_speed,geometry\n" + link, "link.csv")
+    G = ol.read_network(tmp_path, weight="free_speed")
+    assert G[1][2][0]["weight"] == pytest.approx(60)
+
+
 # Two streets whose ends miss by 0.3 m, of which the second is one-way, and a third far off.
 STREETS = [
     [(-71.1, 42.3), (-71.098, 42.301), (-71.096, 42.3)],

@@ -101,7 +101,9 @@ class Uses:
     def allow(self, texts: Iterable[str]) -> list[bool]:
         """Whether each list of uses has this one, or is empty."""
         lists = (_listed(text) - {"null"} for text in texts)
-        return [self._use is None or not some or bool(some & self._names) for some in lists]
+        return [
+            self._use in (None, "all") or not some or bool(some & self._names) for some in lists
+        ]
 
     def of_links(self, sheet: LinkTable) -> list[bool]:
         """Whether each link is for this use. OpenStreetMap's lines say so by their kind."""

@@ -20,6 +20,8 @@ _GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _COMPACT = re.compile(r"(19|20|21)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _COMPACT_MOMENT = re.compile(rf"{_COMPACT.pattern}([01]\d|2[0-3])([0-5]\d){{1,2}}")
 _UNIX = re.compile(r"[1-9]\d{9}(\d{3}|\.\d*)?")  # in seconds or milliseconds
+# A spreadsheet writes a moment as a count of days and its fraction. These are 2000 to 2099.
+_SERIAL_ZERO, _SERIALS = datetime(1899, 12, 30), (36_526, 73_051)
 # A time of day, alone or after a day's number.
 _UNDATED = re.compile(r"(?i)(?:(\d{1,7}) )?(\d\d?(?::\d\d[\d:.]*(?: ?[AP]M)?| ?[AP]M))")
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|(?<!-)\d\d)(?!\d)")
@@ -84,12 +86,16 @@ def parse_days(lines: Mapping[str, int], dayfirst: bool | None, error: Fault) ->
     dated = [text for text in lines if text not in numbers or _COMPACT_MOMENT.fullmatch(text)]
     clocks = _datetimes(dated, _is_day_first(lines, error) if dayfirst is None else dayfirst)
     daily = all(clock.time() == time() for clock in clocks.values())
+    has_serials = all(_SERIALS[0] < (number or 0) < _SERIALS[1] for number in numbers.values())
+    has_serials &= any(isinstance(number, float) for number in numbers.values())
     moments: dict[str, Moment] = {}
     for text, line in lines.items():
         clock, number = clocks.get(text), numbers.get(text)
         if number is not None:
             if _UNIX.fullmatch(text):
                 clock = datetime.fromtimestamp(number if number < 1e10 else number / 1000, UTC)
+            if has_serials:
+                clock = _SERIAL_ZERO + timedelta(seconds=round(86_400 * number))
             moments[text] = Moment(number, clock)
         elif clock is None:
             raise error(
@@ -121,10 +127,11 @@ def parse_time(text: str, dayfirst: bool | None = None) -> When:
 def period_of(moment: Moment, every: str, is_profile: bool) -> Moment:
     """The day or the hour that a moment falls in, on its own clock."""
     day, when = moment
-    if every == "day" and isinstance(when, date):
-        return Moment(day := date(when.year, when.month, when.day), day)
-    if every == "day":  # A spreadsheet counts in days and their fractions.
-        return Moment(0 if is_profile else math.floor(day_order(day)), None)
+    if every == "day":
+        when = date(when.year, when.month, when.day) if isinstance(when, date) else None
+        if when and (isinstance(day, date) or day > _SERIALS[1]):
+            return Moment(when, when)
+        return Moment(0 if is_profile else math.floor(day_order(day)), when)
     if when is None:
         raise InputError(f"the day {day_key(day)} has no time of day, so it has no hours.")
     when = datetime.combine(when, time()) if type(when) is date else when

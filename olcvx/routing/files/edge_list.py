@@ -52,7 +52,7 @@ class EdgeList:
         self._rows, lines = sheet.rows(column), lines_of(sheet)
         links = self._links(self._pieces(lines, chosen), uses)
         length = self._length
-        if length and chosen in (None, length):
+        if length and (chosen is None or chosen.name == length.name):
             speeds = speeds_of(links, speed.name) if speed and weight is None else []
             # Where GMNS's speeds are all alike, its lengths choose the same routes.
             is_known = all(value > 0 for value in speeds) and len(set(speeds)) > bool(sheet.gmns)
@@ -122,9 +122,13 @@ class EdgeList:
         pieces = iter(ground.lengths)
         measured = [sum(islice(pieces, len(some))) for some in lines]
         unit = self._sheet.usual_length_unit or (1.0 if ground.crs else None)
-        name, unit, _ = self._length = self._length or Measure("length", unit)
+        name, unit, _ = self._length or Measure("length", unit)
         given = [as_float(row.get(name)) for row in self._rows]
         ratios = [a / b for a, b in zip(given, measured, strict=True) if a > 0 and b > 0]
+        # The lines show the unit where none is given, or where feet are said to be miles.
+        if ground.crs and ratios and not 1 / 2 < (unit or 0) * median(ratios) < 2:
+            unit = next((u for u in LENGTHS.values() if 0.8 < u * median(ratios) < 1.25), unit)
+        self._length = Measure(name, unit)
         scale = 1 / unit if unit and (ground.crs or not ratios) else median(ratios or [1.0])
         for row, some, length, metres in zip(self._rows, lines, given, measured, strict=True):
             row.update({name: scale * metres} if some and isnan(length) else {})

@@ -55,6 +55,8 @@ class LinkTable(Sheet):
         table.fewest_fields = min(weighted, default=-1) + 1
         if not self.lines:
             raise InputError(f"{table.path} has a header but no edges. Add a row for each edge.")
+        if re.fullmatch(r"(?i)(grand )?totals?:?|sum", self.texts("id")[-1]):
+            raise self.error(-1, "this is a row of totals, and not a link. Remove it.")
         taken = {*ends, table.find("key"), table.find("directed"), table.column(["geometry"])}
         self.attributes = {
             self._name(c): c

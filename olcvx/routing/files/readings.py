@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 # Speeds on roads lie in this range in mph, km/h or m/s, and it takes this many edges to tell.
 _SPEED_RANGE = 5, 250
-_EDGES_TO_TELL = 6
+_EDGES_TO_TELL, _BLOCKS_TO_TELL = 6, 4
 _UNIT_NAMES = {TIMES[name]: name for name in ("seconds", "minutes", "hours")}
 
 
@@ -121,9 +122,9 @@ class Conversion:
             )
 
     def _typical(self) -> np.ndarray:
-        """Each link's geometric mean reading, or NaN."""
+        """Each link's geometric mean reading early in the file, or NaN."""
         sums, counts = np.zeros((2, self.size))
-        for block in self._found.entries(self._positions):
+        for block in islice(self._found.entries(self._positions), _BLOCKS_TO_TELL):
             usable = (block.costs > 0) & (block.costs < np.inf)
             sums += np.bincount(block.edges[usable], np.log(block.costs[usable]), self.size)
             counts += np.bincount(block.edges[usable], minlength=self.size)

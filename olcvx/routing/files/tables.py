@@ -84,7 +84,10 @@ class Table(ABC):
     def find_all(self, role: str) -> list[int]:
         if role in self.columns.given:
             return [self._named(role, name) for name in self.columns.given[role]]
-        column = self.column(self.columns.names(role, self.header))
+        names = [name for name in self.columns.names(role, self.header) if name in self.names]
+        # A length or a speed may come in two units, and either will do.
+        is_either = names and role in ("length", "speed")
+        column = self.names.index(names[0]) if is_either else self.column(names)
         return [] if column is None or column in self.columns.positions else [column]
 
     def require(self, role: str) -> int:

@@ -82,6 +82,7 @@ class Streets:
             edge = np.append(edge, edge[back])
         marks = G.nodes(data="through", default=True)
         self.through = np.array([is_true(mark) for _, mark in marks], dtype=bool)
+        self._left_out = list(G.graph.get("closed", ()))
         self._rules = read_rules(self, G.graph.get("turns", {}))
         junctions = np.unique(self.ends[1][[into for into, _ in self._rules]])
         junctions = junctions[self.through[junctions]]
@@ -181,6 +182,9 @@ class Streets:
         """What keeps two nodes apart when no road is closed."""
         G, ends = self.graph("weight", None), (self.nodes[source], self.nodes[target])
         if not nx.has_path(G, *ends):
+            G.add_edges_from(edge[:2] for edge in self._left_out)
+            if nx.has_path(G, *ends):
+                return "Every way takes a link that the map has as closed, or as not for this use."
             return "Choose another source or target, or add the missing edges."
         zones = {node for node, through in G.nodes(data="through") if not through}
         if nx.has_path(nx.restricted_view(G, zones.difference(ends), []), *ends):
