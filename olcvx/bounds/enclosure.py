@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from olcvx._util.arrays import Array
 from olcvx.bounds.routes import PathEntropy, path_entropy_of
 from olcvx.expressions import trees
+from olcvx.expressions.atoms import composition_of, record_of
 from olcvx.geometry import extent, span
 from olcvx.geometry.geometry import Geometry, reading_of
 from olcvx.solvers.reading.reader import read_terms
@@ -145,14 +146,7 @@ def separable(R: Terms, z: Array) -> Array:
     values = np.zeros(z.size)
     with np.errstate(all="ignore"):
         for curve in (*R.curves, *R.kinks):
-            d = np.abs(curve.distance(z))
-            if curve.kind == "entropy":
-                unit = d * np.log(np.where(d > 0, d, 1))
-            elif curve.kind == "log":
-                unit = -np.log(d)
-            else:
-                unit = d**curve.power * (-1 if 0 < curve.power < 1 else 1)
-            values[curve.columns] += curve.weight * unit
+            values[curve.columns] += curve.values(z)
     return values
 
 
@@ -174,8 +168,8 @@ def _coefficients(constraints: Iterable[cp.Constraint]) -> int:
 
 def _as_quadratic(side: cp.Expression, limit: cp.Expression) -> cp.Expression:
     """An expression that is at most 0 where side ≤ limit, and quadratic if `side` is a norm."""
-    if isinstance(side, cp.Pnorm | cp.norm1 | cp.norm_inf) and limit.is_constant():
-        inner = side.args[0]
-        p = float(side.p) if isinstance(side, cp.Pnorm) else 1 if type(side) is cp.norm1 else np.inf
+    is_norm = record_of(side).name in ("pnorm", "norm1", "norm_inf") and limit.is_constant()
+    if is_norm and (found := composition_of(side)):
+        inner, p = found.argument, found.function.p
         return cp.sum_squares(inner) - cp.sum(limit) ** 2 * inner.size ** max(0, 1 - 2 / p)
     return cp.sum(side - limit)

@@ -16,7 +16,6 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 from cvxpy.atoms.elementwise.elementwise import Elementwise
-from cvxpy.atoms.quad_form import QuadForm
 
 from olcvx._util.arrays import Array, Indices
 from olcvx.errors import DeclarationError
@@ -116,7 +115,7 @@ class Compiler:
 
     def _problem(self, stand_ins: list[Any]) -> cp.Problem:
         roots = trees.substitute(self._roots, zip(self._inputs, stand_ins, strict=True))
-        objective, *constraints = _with_scalars_kept(roots)
+        objective, *constraints = trees.rewrite(roots, _with_scalars_kept, {})
         # The zero terms keep every variable in the problem, even one that nothing mentions.
         anchors = [0 * cp.sum(copy) for copy in self._copies]
         with warnings.catch_warnings(action="ignore"):
@@ -198,15 +197,11 @@ def _require_finite(program: Program) -> None:
         )
 
 
-def _with_scalars_kept(roots: list[Any]) -> list[Any]:
+def _with_scalars_kept(node: Any, parts: list[Any]) -> Any:
     """CVXPY compiles a sum of squares to shape (1,), which a logarithm around it then refuses."""
-    copies: dict[int, Any] = {}
-    for node in trees.walk(roots):
-        parts = [copies[id(part)] for part in trees.parts_of(node)]
-        if isinstance(node, Elementwise) and not node.shape:
-            parts = [part if part.is_affine() else cp.sum(part) for part in parts]
-        copies[id(node)] = trees.rebuilt(node, parts)
-    return [copies[id(root)] for root in roots]
+    if isinstance(node, Elementwise) and not node.shape:
+        parts = [part if part.is_affine() else cp.sum(part) for part in parts]
+    return trees.rebuilt(node, parts)
 
 
 def _compiles_as_quadratic(objective: cp.Expression) -> bool:
@@ -216,9 +211,9 @@ def _compiles_as_quadratic(objective: cp.Expression) -> bool:
     """
     atoms = trees.outermost_atoms(objective)
     inside = trees.walk(part for atom in atoms for part in atom.args)
-    in_forms = trees.walk(atom.args[0] for atom in atoms if isinstance(atom, QuadForm))
+    in_forms = trees.walk(atom.args[0] for atom in atoms if isinstance(atom, cp.QuadForm))
     return not (
-        any(isinstance(node, cp.quad_over_lin | QuadForm) for node in inside)
+        any(isinstance(node, cp.quad_over_lin | cp.QuadForm) for node in inside)
         or any(isinstance(node, cp.cumsum) or not node.is_affine() for node in in_forms)
     )
 
@@ -228,18 +223,13 @@ def _inputs_of(roots: list[Any]) -> list[Any]:
 
     CVXPY would compile t**3 as a convex function, with its domain t >= 0, and not as a number.
     """
-    found, seen, stack = [], set(), roots[::-1]
-    while stack:
-        node = stack.pop()
-        if id(node) in seen or not node.parameters():
-            continue
-        seen.add(id(node))
+
+    def is_input(node: Any) -> bool:
         is_number = isinstance(node, cp.Expression) and node.is_constant()
-        if is_number and not isinstance(node, AffAtom):
-            found.append(node)
-        else:
-            stack += trees.parts_of(node)[::-1]
-    return found
+        return is_number and not isinstance(node, AffAtom) and bool(node.parameters())
+
+    nodes = trees.walk(roots, lambda node: [] if is_input(node) else trees.parts_of(node))
+    return list(filter(is_input, nodes))
 
 
 def _twin(parameter: cp.Expression) -> cp.Parameter:

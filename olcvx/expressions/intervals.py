@@ -1,4 +1,4 @@
-"""Bounds on the columns and rows of a skeleton, passed through rows and atoms until they settle."""
+"""Bounds on the columns and rows of a skeleton, by feasibility-based bound tightening."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,15 +6,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.elementwise.elementwise import Elementwise
 
-from olcvx._util.arrays import Array
+from olcvx.expressions.atoms import record_of
 from olcvx.expressions.layout import Layout
 from olcvx.expressions.skeleton import Skeleton
 
 COMPARISONS = (cp.constraints.Inequality, cp.constraints.Equality, cp.NonNeg, cp.NonPos, cp.Zero)
-_NORMS = (cp.abs, cp.norm1, cp.norm_inf, cp.sigma_max, cp.normNuc)
-_PASSES = 8
+# Passes end at this many, or once no interval shrinks to this share of its width.
+_PASSES, _PROGRESS = 8, 0.9
 # A difference this small, beside the numbers that it came from, is rounding.
 _ROUNDING = 1e-12
 
@@ -59,8 +58,7 @@ class Intervals:
         self.low, self.high = self.floor.copy(), self.ceiling.copy()
         self._cones: list[cp.Constraint] = []
         for atom, columns, _ in self.pieces:
-            self.lower[columns] = 0 if atom.is_nonneg() else -np.inf
-            self.upper[columns] = 0 if atom.is_nonpos() else np.inf
+            self.lower[columns], self.upper[columns] = record_of(atom).range(atom)
 
     def impose(self, rules: Sequence[cp.Constraint]) -> None:
         for rule in rules:
@@ -78,7 +76,7 @@ class Intervals:
                 self._through_rows()
                 widths = np.append(self.upper - self.lower, self.high - self.low)
                 known = np.isfinite(self.lower).sum() + np.isfinite(self.upper).sum()
-                if before and known == before[0] and not (widths < 0.9 * before[1]).any():
+                if before and known == before[0] and not (widths < _PROGRESS * before[1]).any():
                     break
                 before = known, widths
 
@@ -109,12 +107,12 @@ class Intervals:
 
     def _through_atoms(self) -> None:
         for (atom, columns, _), places in zip(self.pieces, self.argument_rows, strict=True):
-            for position, rows in enumerate(places):
-                if rows is not None:
-                    floor, ceiling = _inverse(
-                        atom, position, self.lower[columns], self.upper[columns], self.low[rows]
-                    )
-                    self._limit(rows, floor, ceiling)
+            record = record_of(atom)
+            for rows in filter(None, places):
+                lower, upper, low = self.lower[columns], self.upper[columns], self.low[rows]
+                if upper.size != low.size or not record.is_entrywise:
+                    lower, upper = lower.min(), upper.max()
+                self._limit(rows, *record.inverse(atom, lower, upper, low))
         for rule in self._cones:
             first, *rest = self.rule_rows[id(rule)]
             if isinstance(rule, cp.SOC):
@@ -127,30 +125,3 @@ class Intervals:
     def _limit(self, rows: slice, floor: Any, ceiling: Any) -> None:
         self.floor[rows] = np.fmax(self.floor[rows], floor)
         self.ceiling[rows] = np.fmin(self.ceiling[rows], ceiling)
-
-
-def _inverse(atom: Any, position: int, lower: Array, upper: Array, low: Array) -> tuple[Any, Any]:
-    """Bounds on an argument, from those on the atom's value. `low` is its lower bound so far."""
-    if upper.size != low.size or not isinstance(atom, Elementwise):
-        lower, upper = lower.min(), upper.max()
-    if isinstance(atom, cp.min | cp.minimum):
-        return lower, np.inf
-    if isinstance(atom, cp.max | cp.maximum | cp.log_sum_exp | cp.cummax):
-        return -np.inf, upper
-    if isinstance(atom, cp.sum_largest) and atom.k >= 1 and (low >= 0).all():
-        return -np.inf, upper
-    if isinstance(atom, cp.exp):
-        return -np.inf, np.log(upper)
-    if isinstance(atom, cp.logistic):
-        return -np.inf, upper + np.log(-np.expm1(-upper))
-    reach: Any = np.inf
-    if isinstance(atom, _NORMS) or (isinstance(atom, cp.Pnorm) and atom.p > 1):
-        reach = upper
-    elif isinstance(atom, cp.Power) and atom.p_used > 1:
-        reach = upper ** (1 / float(atom.p_used))
-    elif isinstance(atom, cp.quad_over_lin) and position == 0 and atom.args[1].is_constant():
-        reach = np.sqrt(upper * np.max(atom.args[1].value))
-    elif isinstance(atom, cp.huber):
-        knee = np.float64(np.max(atom.M.value))
-        reach = np.where(upper <= knee**2, np.sqrt(upper), (upper / knee + knee) / 2)
-    return -reach, reach

@@ -1,6 +1,7 @@
 """Cone programs as plain matrices, in Clarabel's conventions."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,13 @@ def cone_size(kind: str, cone: Any) -> int:
     if kind == "pnd":
         return len(cone) + 1
     return 3 if kind == "p3d" else cone
+
+
+@cache
+def packing(side: int) -> tuple[Indices, Indices, Array]:
+    """A symmetric matrix is packed as its upper triangle by columns, times √2 off the diagonal."""
+    j, i = np.tril_indices(side)
+    return i, j, np.where(i == j, 1, np.sqrt(2))
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,10 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.affine.wraps import nsd_wrap, symmetric_wrap
-from cvxpy.atoms.elementwise.power import PowerApprox
-from cvxpy.atoms.quad_form import QuadForm
 
 from olcvx._util.arrays import Array
 from olcvx.expressions import trees
-from olcvx.expressions.homogeneity import degrees
+from olcvx.expressions.atoms import record_of
 from olcvx.expressions.intervals import COMPARISONS
 from olcvx.expressions.sizes import Size, Sizes, common_size
 
@@ -25,6 +23,8 @@ from olcvx.expressions.sizes import Size, Sizes, common_size
 _NEAR = 7
 # The same for what a power makes of such a size.
 _NEAR_VALUE = 10
+# An exponent that CVXPY's fraction misses by less than this is exact.
+_EXACT = 1e-12
 
 
 class Rescaled:
@@ -62,7 +62,7 @@ class Rescaled:
                 self._copies[id(variable)] = trees.with_symmetry(z, self._copies[id(variable)])
 
     def constraint(self, rule: cp.Constraint) -> cp.Constraint:
-        sides, levels = [self._copy(side) for side in rule.args], self.sizes.of_rule(rule)
+        sides, levels = self._copied(rule.args), self.sizes.of_rule(rule)
         if isinstance(rule, COMPARISONS):
             unit = _unit(levels[0], near=_NEAR_VALUE)
         elif isinstance(rule, cp.PSD):
@@ -76,46 +76,34 @@ class Rescaled:
     def term(self, term: cp.Expression, position: int) -> tuple[cp.Expression, float]:
         """The term over its unit, and that unit."""
         unit = _unit(self.sizes.of_term(position), near=_NEAR_VALUE)
-        return _times(1 / unit, self._copy(term)), float(unit)
+        return _times(1 / unit, *self._copied([term])), float(unit)
 
-    def _copy(self, root: cp.Expression) -> cp.Expression:
-        for node in trees.walk([root]):
-            if id(node) not in self._copies:
-                parts = [self._copies[id(part)] for part in trees.parts_of(node)]
-                self._copies[id(node)] = self._atom(node, parts)
-        return self._copies[id(root)]
+    def _copied(self, roots: list[cp.Expression]) -> list[cp.Expression]:
+        return trees.rewrite(roots, self._atom, self._copies)
 
     def _atom(self, atom: Any, parts: list[Any]) -> Any:
-        sizes, powers = self.sizes.of_arguments(atom), degrees(atom)
-        if sizes is None or powers is None:
+        if (sizes := self.sizes.of_arguments(atom)) is None:
             return _times(self.sizes.uncancelled(atom), trees.rebuilt(atom, parts))
-        if isinstance(atom, QuadForm):
+        if type(atom) is cp.QuadForm:
             return _quadratic_form(atom, parts, sizes)
+        record = record_of(atom)
+        powers = record.degrees(atom)
         if len(powers) > 1:
             units = [_unit_of(_largest(s), power) for s, power in zip(sizes, powers, strict=True)]
             inner = trees.rebuilt(atom, list(map(_over, parts, units)))
             return _times(units[0] ** powers[0] * units[1] ** powers[1], inner)
-        if isinstance(atom, cp.log_det):
+        if type(atom) is cp.log_det:
             unit = _matrix_unit(sizes[0].peak)
         else:
             unit = _unit_of(common_size(atom, sizes), powers[0])
-        # Huber's threshold has the unit of its argument, and an exponent has none.
-        count = 1 if isinstance(atom, cp.Power) else len(parts)
+        count = len(parts if record.scales_held else atom.args)
         scaled = [*(_over(part, unit) for part in parts[:count]), *parts[count:]]
-        if self._exact_powers and type(atom) is PowerApprox and atom.approx_error > 1e-12:
+        if self._exact_powers and type(atom) is cp.PowerApprox and atom.approx_error > _EXACT:
             inner = cp.power(scaled[0], atom.p.value.item(), approx=False)
         else:
             inner = trees.rebuilt(atom, scaled)
-        if (unit == 1).all():
-            return inner
-        if isinstance(atom, cp.log_det):
-            return inner + np.log(np.broadcast_to(unit, parts[0].shape).diagonal()).sum()
-        if isinstance(atom, cp.log):
-            return inner + np.log(unit)
-        if isinstance(atom, cp.entr):
-            inner = inner - _times(np.log(unit), scaled[0])
-        elif isinstance(atom, cp.von_neumann_entr):
-            inner = inner - _times(np.log(unit), cp.trace(scaled[0]))
+        if record.offset and (unit != 1).any():
+            inner = inner + record.offset(unit, scaled[0])
         return _times(unit ** powers[0], inner)
 
 
@@ -132,7 +120,7 @@ def _quadratic_form(atom: Any, parts: list[Any], sizes: list[Size]) -> Any:
         scaled = cp.multiply(np.outer(column / level, column), P)
         scaled = scaled if P.parameters() else cp.Constant(scaled.value)
     wrap = cp.psd_wrap if atom.is_atom_convex() else nsd_wrap
-    return _times(level, QuadForm(_over(x, unit), wrap(scaled)))
+    return _times(level, cp.QuadForm(_over(x, unit), wrap(scaled)))
 
 
 def _largest(size: Size) -> Size:

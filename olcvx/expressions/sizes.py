@@ -9,11 +9,10 @@ from typing import Any, NamedTuple, Self
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.quad_form import QuadForm
 
 from olcvx._util.arrays import Array, Indices, Mask
 from olcvx.expressions import calculus, trees
-from olcvx.expressions.homogeneity import degrees, is_entrywise
+from olcvx.expressions.atoms import record_of
 from olcvx.expressions.intervals import COMPARISONS, Intervals
 from olcvx.expressions.layout import Layout
 
@@ -22,6 +21,10 @@ from olcvx.expressions.layout import Layout
 _FAR = 1e4
 # An interval narrower than this share of its distance from 0 is a point.
 _POINT = 1e-9
+# Sizes within this factor of 1 need no unit, and those within the second of each other share one.
+_ORDINARY, _ALIKE = 64, 16
+# Each source of sizes is passed through the rows at most this many times.
+_PASSES = 4
 
 
 class Size(NamedTuple):
@@ -83,9 +86,9 @@ class Sizes:
     def is_near(self, other: "Sizes") -> bool:
         """Whether the sizes at other values of the Parameters call for much the same units."""
         own, theirs = (np.concatenate([s.entries, *s.rows]) for s in (self, other))
-        is_ordinary = (np.maximum(own, theirs) < 64) & (np.minimum(own, theirs) > 1 / 64)
-        is_ordinary |= (theirs == 0) | ((own == 0) & (theirs > 1 / 64) & (theirs < 64))
-        return bool((is_ordinary | ((own <= 16 * theirs) & (theirs <= 16 * own))).all())
+        low, high = np.minimum(np.where(own == 0, theirs, own), theirs), np.maximum(own, theirs)
+        is_ordinary = (theirs == 0) | ((low > 1 / _ORDINARY) & (high < _ORDINARY))
+        return bool((is_ordinary | (high <= _ALIKE * np.minimum(own, theirs))).all())
 
     def of_rule(self, rule: cp.Constraint) -> list[Array]:
         """How much each side of a constraint varies, in its own shape."""
@@ -112,10 +115,12 @@ class Sizes:
         return float(self.rows.spread[self._found.term_rows[position]].max())
 
     def of_arguments(self, atom: Any) -> list[Size] | None:
-        """The sizes of a nonlinear atom's arguments, in their own shapes."""
+        """The sizes of the arguments, in their own shapes, if the atom can change their unit."""
         frozen = self._frozen.get(id(atom))
-        if isinstance(frozen, cp.cumsum) and not frozen.is_constant():
-            # It is affine, but CVXPY gives its value variables, which need a unit too.
+        if frozen is None or not record_of(frozen).degrees(frozen) or frozen.is_constant():
+            return None
+        if isinstance(frozen, cp.cumsum):
+            # It is affine, so nothing has measured its argument. Try a point of the entries' size.
             with np.errstate(all="ignore"):
                 point = self.entries * np.random.default_rng(0).uniform(0.5, 1, self.entries.size)
                 size = _finite(calculus.evaluate(frozen.args[0], self.layout.values(point))).max()
@@ -140,7 +145,7 @@ class Sizes:
         # The constraints speak first, then the numbers inside atoms, and last an atom's own scale.
         inside = self._inner_levels()
         for stage in (levels * is_shared, levels, np.maximum(levels, _finite(found.shift)), inside):
-            for _ in range(4):
+            for _ in range(_PASSES):
                 if sizes[:count].all():
                     return sizes[:count]
                 known = np.count_nonzero(sizes)
@@ -159,7 +164,7 @@ class Sizes:
         levels = np.zeros(self._found.shift.size)
         for piece, places in zip(self._found.pieces, self._found.argument_rows, strict=True):
             for rows in filter(None, places):
-                levels[rows] = _knee(piece.atom)
+                levels[rows] = record_of(piece.atom).knee(piece.atom)
         return levels
 
     def _typical(self, levels: Array) -> Array:
@@ -173,12 +178,13 @@ class Sizes:
         found = self._found
         levels = np.zeros(found.shift.size)
         for (atom, columns, _), places in zip(found.pieces, found.argument_rows, strict=True):
-            degree, size = (degrees(atom) or (0,))[0], sizes[columns]
+            record, size = record_of(atom), sizes[columns]
+            degree, *others = record.degrees(atom) or (0,)
             if degree and places[0] and size.any():
                 size = size if size.size == atom.args[0].size else size.max()
-                levels[places[0]] = _finite(size ** (1 / degree))
-                if isinstance(atom, QuadForm):
-                    levels[places[0]] *= _knee(atom)
+                levels[places[0]] = _finite(size ** (1 / degree)) * (
+                    record.knee(atom) if others else 1
+                )
         return levels
 
     def measure(self) -> None:
@@ -230,39 +236,27 @@ class Sizes:
 def common_size(atom: Any, arguments: list[Size]) -> Size:
     """The one size of the arguments that vary, for each entry if the atom acts on each."""
     varying = [size for size, a in zip(arguments, atom.args, strict=True) if not a.is_constant()]
-    if is_entrywise(atom):
+    if record_of(atom).is_entrywise and not record_of(atom).scales_held:
         tables = ([np.broadcast_to(s, atom.shape) for s in part] for part in zip(*varying))  # noqa: B905
         return Size(*(np.max(table, axis=0) for table in tables))
     return Size(*(np.float64(max(map(np.max, part))) for part in zip(*varying, strict=True)))
 
 
 def _value_size(atom: Any, arguments: list[Size]) -> Size:
-    powers = degrees(atom)
+    record = record_of(atom)
     if all(argument.is_constant() for argument in atom.args):  # as in a perspective
         return Size(np.ones(1), np.ones(1))
-    if isinstance(atom, QuadForm):
-        weights = np.abs(arguments[1].peak.diagonal())
-        return Size(*(np.max(weights * np.ravel(own) ** 2) for own in arguments[0]))
-    if powers is not None and len(powers) > 1:
+    if record.size:
+        return Size(*record.size(atom, *arguments))
+    if len(powers := record.degrees(atom)) > 1:
         factor = np.float64(arguments[1].peak.max()) ** powers[1]
         return Size(*(factor * own.max() ** powers[0] for own in arguments[0]))
     spread, peak = common_size(atom, arguments)
-    if powers is None:
-        return Size(np.minimum(spread, 1) if isinstance(atom, cp.exp) else spread, np.fmax(peak, 1))
-    if isinstance(atom, cp.huber):
-        knee = float(np.max(atom.M.value))
-        return Size(*(size * np.minimum(size, 2 * knee) for size in (spread, peak)))
+    if not powers:
+        return Size(spread, np.fmax(peak, 1))
     if powers[0] >= 1:
         return Size(spread ** powers[0], peak ** powers[0])
     return Size(peak ** powers[0] * spread / peak, peak ** powers[0] * (peak > 0))
-
-
-def _knee(atom: Any) -> Any:
-    if isinstance(atom, cp.huber):
-        return float(np.max(atom.M.value))
-    if isinstance(atom, QuadForm):
-        return _finite(np.abs(atom.args[1].value.diagonal()) ** -0.5)
-    return 1.0
 
 
 def _spread_of(lower: Array, upper: Array) -> Array:

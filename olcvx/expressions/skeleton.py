@@ -1,37 +1,23 @@
 """Expression trees as their nonlinear atoms, and the sparse affine maps between them."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.concatenate import Concatenate
-from cvxpy.atoms.affine.diag import diag_mat, diag_vec
-from cvxpy.atoms.affine.hstack import Hstack
-from cvxpy.atoms.affine.index import index, special_index
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.affine.vstack import Vstack
-from cvxpy.atoms.affine.wraps import Wrap
 
-from olcvx._util.arrays import Array, Indices, Mask
+from olcvx._util.arrays import Array, Mask
+from olcvx.expressions.atoms.affine import by_probing, picked_rows
+from olcvx.expressions.atoms.record import Call, dense
+from olcvx.expressions.calculus import Node, Tape
 from olcvx.expressions.layout import Layout
 
-# An affine atom with no formula here is probed entry by entry, up to this many inputs times
-# outputs. A larger one, such as a long cumsum, stays whole as a nonlinear atom does.
+# An affine atom with no formula for its matrix is probed entry by entry, up to this many inputs
+# times outputs. A larger one, such as a long cumsum, stays whole as a nonlinear atom does.
 _PROBING_LIMIT = 4_000_000
 # What is left of a sum is rounding if it is under this share of the parts.
 ROUNDING = 1e-14
-_COPYING = (
-    *(index, special_index, cp.reshape, cp.transpose, Promote, cp.broadcast_to, Wrap),
-    *(Hstack, Vstack, Concatenate, diag_vec, diag_mat, cp.upper_tri),
-)
 
 
 class Affine(NamedTuple):
@@ -61,92 +47,84 @@ class Skeleton:
     (array([[0., 1., 3.]]), array([-1., -1.]))
     """
 
+    @np.errstate(all="ignore")
     def __init__(self, layout: Layout, roots: Sequence[cp.Expression]) -> None:
-        nodes = _varying(roots)
-        self.width = layout.size + sum(node.size for node in nodes if _is_piece(node))
+        self._tape = tape = Tape(roots)
+        whole = tape.curved | {place for place, node in tape.atoms.items() if _is_too_large(node)}
+        self.width = layout.size + sum(tape.nodes[place].size for place in whole)
         self.pieces: list[Piece] = []
         self.cancelled: dict[int, Mask] = {}
         """By an atom's id, its entries that are 0 but for rounding, as in M − Mᵀ. They map to 0."""
-        pairs = zip(layout.variables, layout.slices, strict=True)
-        self._maps = {id(variable): self._identity(part) for variable, part in pairs}
+        slices = dict(zip(map(id, layout.variables), layout.slices, strict=True))
+        self._matrices = {p: self._identity(slices[id(v)]) for p, v in tape.variables.items()}
+        self._shifts = tape.leaves(layout.values(np.zeros(layout.size)))
         start = layout.size
-        for node in nodes:
-            if _is_piece(node):
-                columns = slice(start, start := start + node.size)
-                self.pieces.append(Piece(node, columns, [self._maps.get(id(a)) for a in node.args]))
-                self._maps[id(node)] = self._identity(columns)
+        for place, node in tape.atoms.items():
+            if place in whole:
+                columns = slice(start, start := start + node.atom.size)
+                inputs = node.inputs[: len(node.atom.args)]
+                arguments = [self._of(each) if each in tape.varying else None for each in inputs]
+                self.pieces.append(Piece(node.atom, columns, arguments))
+                self._matrices[place] = self._identity(columns)
+                self._shifts[place] = np.zeros(node.shape)
             else:
-                self._maps[id(node)] = self._applied(node)
-        self.roots = [self._of(root) for root in roots]
-        del self._maps
+                self._apply(node)
+        self.roots = [self._of(tape.places[id(root)]) for root in roots]
+        del self._matrices, self._shifts
 
-    def _identity(self, columns: slice) -> Affine:
+    @np.errstate(all="ignore")
+    def at(self, points: Array) -> list[Array]:
+        """Each root's flat values at many flat points, with a row for each point."""
+        tape, count = self._tape, len(points)
+        columns = np.zeros((self.width, count))
+        columns[: points.shape[1]] = points.T
+        for atom, place, maps in self.pieces:
+            node = tape.atoms[tape.places[id(atom)]]
+            batches = {
+                each: ((m.matrix @ columns).T + m.shift).reshape(count, *tape.nodes[each].shape)
+                for each, m in zip(node.inputs, maps, strict=False)
+                if m is not None
+            }
+            columns[place] = self._on_many(node, batches, count).reshape(count, -1).T
+        return [(matrix @ columns).T + shift for matrix, shift in self.roots]
+
+    def _on_many(self, node: Node, batches: dict[int, Array], count: int) -> Array:
+        """An atom's values, where the first axis of each operand in `batches` counts the points."""
+        atom, record, values = node.atom, node.record, self._tape.constants.copy()
+        if record.is_entrywise:
+            for each, batch in batches.items():
+                values[each] = np.expand_dims(batch, tuple(range(1, atom.ndim + 2 - batch.ndim)))
+            return record.value(atom, *(dense(values[each]) for each in node.inputs))
+        if record.of_rows and atom.size == 1:
+            args = (batches[i] if i in batches else dense(values[i])[None] for i in node.inputs)
+            return record.of_rows(atom, *(a.reshape(len(a), -1, order="F") for a in args))
+        found = np.empty((count, *node.shape))
+        for row in range(count):
+            for each, batch in batches.items():
+                values[each] = batch[row]
+            found[row] = self._tape.value_of(node, values)
+        return found
+
+    def _identity(self, columns: slice) -> sp.csr_array:
         size = columns.stop - columns.start
         entries = np.ones(size), np.arange(columns.start, columns.stop), np.arange(size + 1)
-        return Affine(sp.csr_array(entries, (size, self.width)), np.zeros(size))
+        return sp.csr_array(entries, (size, self.width))
 
-    def _of(self, node: Any) -> Affine:
-        if id(node) in self._maps:
-            return self._maps[id(node)]
-        return Affine(sp.csr_array((node.size, self.width)), _flat(node.value, node.shape))
+    def _of(self, place: int) -> Affine:
+        shift, matrix = np.ravel(dense(self._shifts[place])), self._matrices.get(place)
+        return Affine(sp.csr_array((shift.size, self.width)) if matrix is None else matrix, shift)
 
-    def _applied(self, node: Any) -> Affine:
-        """The map of an affine atom, from those of its arguments."""
-        maps = [self._maps.get(id(argument)) for argument in node.args]
-        values = [
-            argument.value if known is None else known.shift.reshape(argument.shape)
-            for argument, known in zip(node.args, maps, strict=True)
-        ]
-        parts = [
-            _through(node, position, values, known.matrix)
-            for position, known in enumerate(maps)
-            if known is not None
-        ]
-        total = Affine(_total(parts), _shift(node, values))
-        cancelled = _cancelled(node, total, maps, values)
-        if cancelled is None or not cancelled.any():
-            return total
-        self.cancelled[id(node)] = cancelled
-        kept = _rows(total.matrix, np.where(cancelled, -1, np.arange(node.size)))
-        return Affine(kept, np.where(cancelled, 0, total.shift))
-
-
-def _total(parts: list[sp.csr_array]) -> sp.csr_array:
-    while len(parts) > 1:  # in pairs, since a sum may have thousands of terms
-        parts = [sum(parts[i + 1 : i + 2], parts[i]) for i in range(0, len(parts), 2)]
-    return parts[0]
-
-
-def _cancelled(
-    node: Any, total: Affine, maps: list[Affine | None], values: list[Any]
-) -> Mask | None:
-    """The rows of a sum, or a product with a matrix, that hold only the rounding of their parts."""
-    if not (isinstance(node, AddExpression | Sum) or _is_plain_product(node)):
-        return None
-    parts = {position: known.matrix for position, known in enumerate(maps) if known is not None}
-    if np.bincount(np.concatenate([part.indices for part in parts.values()])).max(initial=0) < 2:
-        return None  # no column is met twice
-    sizes, gross = list(map(abs, values)), np.zeros(node.size)
-    for position, part in parts.items():
-        column = sp.csr_array(_magnitudes(part)[:, None])
-        gross += _magnitudes(_through(node, position, sizes, column))
-    net, shift = _magnitudes(total.matrix), np.abs(total.shift)
-    is_level = shift <= ROUNDING * _shift(node, sizes)
-    return (net <= ROUNDING * gross) & is_level & (shift < np.inf) & (net + shift > 0)
-
-
-def _magnitudes(matrix: sp.csr_array) -> Array:
-    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-    return np.bincount(rows, np.abs(matrix.data), matrix.shape[0]).astype(float)
-
-
-def _shift(node: Any, values: list[Any]) -> Array:
-    with np.errstate(all="ignore"):
-        if isinstance(node, AddExpression):
-            return np.asarray(sum(_flat(value, node.shape) for value in values))
-        return _flat(
-            node.numeric(list(map(_dense, values)) if _copies(node) else values), node.shape
-        )
+    def _apply(self, node: Node) -> None:
+        """Find the map of an affine atom, from those of its arguments."""
+        shift = self._tape.value_of(node, self._shifts)
+        call = Call(node.atom, self._tape.arguments(node, self._shifts), shift, node.varies)
+        inner = {i: self._matrices[each] for i, each in enumerate(node.inputs) if node.varies[i]}
+        matrix = _through(node, call, inner)
+        if (cancelled := _cancelled(node, call, inner, matrix)) is not None and cancelled.any():
+            self.cancelled[id(node.atom)] = cancelled
+            matrix = picked_rows(matrix, np.where(cancelled, -1, np.arange(cancelled.size)))
+            shift = np.where(cancelled.reshape(node.shape), 0, shift)
+        self._matrices[node.place], self._shifts[node.place] = matrix, shift
 
 
 def affine_map(layout: Layout, expression: cp.Expression) -> Affine | None:
@@ -155,104 +133,38 @@ def affine_map(layout: Layout, expression: cp.Expression) -> Affine | None:
     return None if skeleton.pieces else skeleton.roots[0]
 
 
-def _varying(roots: Sequence[cp.Expression]) -> list[Any]:
-    """The atoms that depend on a variable, each after its arguments."""
-    found, seen, stack = [], set(), [(root, False) for root in reversed(roots)]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            found.append(node)
-        elif id(node) not in seen and node.args and not node.is_constant():
-            seen.add(id(node))
-            stack += [(node, True), *((argument, False) for argument in reversed(node.args))]
-    return found
-
-
-def _copies(node: Any) -> bool:
-    """Whether each entry of the atom is zero, or an entry of an argument."""
-    return isinstance(node, _COPYING) or (isinstance(node, cp.Power) and node.p_used == 1)
-
-
-def _is_piece(node: Any) -> bool:
-    if _copies(node):
+def _is_too_large(node: Node) -> bool:
+    if node.record.matrix is not by_probing:
         return False
-    if not isinstance(node, AffAtom) or not node.is_atom_affine():
-        return True
-    has_formula = (AddExpression, NegExpression, cp.multiply, DivExpression, Sum)
-    if isinstance(node, has_formula) or _is_plain_product(node):
-        return False
-    inputs = sum(argument.size for argument in node.args if not argument.is_constant())
-    return inputs * node.size > _PROBING_LIMIT
+    inputs = sum(a.size for a, varies in zip(node.atom.args, node.varies, strict=True) if varies)
+    return inputs * node.atom.size > _PROBING_LIMIT
 
 
-def _is_plain_product(node: Any) -> bool:
-    return type(node) is MulExpression and all(1 <= side.ndim <= 2 for side in node.args)
+def _through(node: Node, call: Call, inner: dict[int, sp.csr_array]) -> sp.csr_array:
+    """The chain rule, where `inner` has the matrix of each argument that varies."""
+    assert node.record.matrix is not None
+    parts = [node.record.matrix(call, position, matrix) for position, matrix in inner.items()]
+    while len(parts) > 1:  # in pairs, since a sum may have thousands of terms
+        parts = [sum(parts[i + 1 : i + 2], parts[i]) for i in range(0, len(parts), 2)]
+    return parts[0]
 
 
-def _through(node: Any, position: int, values: list[Any], matrix: sp.csr_array) -> sp.csr_array:
-    """What the argument at `position`, whose map is `matrix`, adds to the atom's map."""
-    shape = node.args[position].shape
-    if isinstance(node, NegExpression):
-        return -matrix
-    if isinstance(node, AddExpression):
-        return _broadcast(matrix, shape, node.shape)
-    if isinstance(node, cp.multiply | DivExpression):
-        factor = _flat(values[1 - position], node.shape)
-        factor = 1 / factor if isinstance(node, DivExpression) else factor
-        spread = _broadcast(matrix, shape, node.shape)
-        data = spread.data * np.repeat(factor, np.diff(spread.indptr))
-        return sp.csr_array((data, spread.indices, spread.indptr), spread.shape)
-    size = prod(shape)
-    if _copies(node):
-        numbers = [np.zeros(argument.shape) for argument in node.args]
-        numbers[position] = np.arange(1.0, size + 1).reshape(shape)
-        return _rows(matrix, _flat(node.numeric(numbers), node.shape).astype(np.intp) - 1)
-    if isinstance(node, Sum):
-        kept = np.zeros(shape).sum(node.axis if shape else None, keepdims=True).shape
-        totals = np.broadcast_to(np.arange(node.size).reshape(kept), shape).ravel()
-        return sp.csr_array((np.ones(size), (totals, np.arange(size))), (node.size, size)) @ matrix
-    if _is_plain_product(node):
-        return _product(values[1 - position], shape, is_left=position == 1) @ matrix
-    probes = [np.zeros(shape) if i == position else _dense(value) for i, value in enumerate(values)]
-    columns = []
-    for entry in range(size):
-        probes[position].flat[entry] = 1
-        columns.append(_flat(node.numeric(probes), node.shape).copy())
-        probes[position].flat[entry] = 0
-    return sp.csr_array(np.column_stack(columns)) @ matrix
+def _cancelled(
+    node: Node, call: Call, inner: dict[int, sp.csr_array], total: sp.csr_array
+) -> Mask | None:
+    """The rows of a sum, or a product with a matrix, that hold only the rounding of their parts."""
+    if node.record.name not in ("add", "sum", "matmul"):
+        return None
+    if np.bincount(np.concatenate([part.indices for part in inner.values()])).max(initial=0) < 2:
+        return None  # no column is met twice
+    sizes = call._replace(args=list(map(abs, call.args)))
+    columns = {i: sp.csr_array(_magnitudes(part)[:, None]) for i, part in inner.items()}
+    gross, net = _magnitudes(_through(node, sizes, columns)), _magnitudes(total)
+    shift = np.abs(call.value).ravel()
+    is_level = shift <= ROUNDING * np.ravel(node.record.value(node.atom, *sizes.args))
+    return (net <= ROUNDING * gross) & is_level & (shift < np.inf) & (net + shift > 0)
 
 
-def _product(constant: Any, shape: tuple[int, ...], *, is_left: bool) -> sp.csr_array:
-    """The matrix of Y → constant @ Y or Y @ constant, for a Y of this shape."""
-    if constant.ndim == 1:
-        factor = sp.csr_array(_dense(constant)[None])
-    else:
-        factor = sp.csr_array(constant if is_left else constant.T)
-    if len(shape) == 1:
-        return factor.astype(float, copy=False)
-    pair = (factor, sp.eye_array(shape[1])) if is_left else (sp.eye_array(shape[0]), factor)
-    return sp.csr_array(sp.kron(*pair, format="csr"))
-
-
-def _broadcast(matrix: sp.csr_array, shape: tuple[int, ...], to: tuple[int, ...]) -> sp.csr_array:
-    if prod(shape) == prod(to):
-        return matrix
-    return _rows(matrix, np.broadcast_to(np.arange(prod(shape)).reshape(shape), to).ravel())
-
-
-def _rows(matrix: sp.csr_array, sources: Indices) -> sp.csr_array:
-    """These rows, with an empty one for −1. SciPy's own indexing takes several times as long."""
-    lengths = np.where(sources < 0, 0, np.diff(matrix.indptr)[sources])
-    starts = np.append(0, lengths.cumsum())
-    taken = np.repeat(matrix.indptr[sources] - starts[:-1], lengths) + np.arange(starts[-1])
-    entries = matrix.data[taken], matrix.indices[taken], starts
-    return sp.csr_array(entries, (sources.size, matrix.shape[1]))
-
-
-def _dense(value: Any) -> Array:
-    return np.asarray(value.toarray() if sp.issparse(value) else value, dtype=float)
-
-
-def _flat(value: Any, shape: tuple[int, ...]) -> Array:
-    dense = _dense(value)
-    return dense.ravel() if dense.size == prod(shape) else np.broadcast_to(dense, shape).ravel()
+def _magnitudes(matrix: sp.csr_array) -> Array:
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return np.bincount(rows, np.abs(matrix.data), matrix.shape[0]).astype(float)

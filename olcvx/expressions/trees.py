@@ -4,9 +4,8 @@
 """
 
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
-from math import log2
 from operator import is_
 from typing import Any
 
@@ -15,46 +14,18 @@ import numpy as np
 import qdldl
 import scipy.sparse as sp
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.wraps import Wrap, nonneg_wrap, nsd_wrap, symmetric_wrap
+from cvxpy.atoms.affine.wraps import Wrap, nsd_wrap, symmetric_wrap
 from cvxpy.atoms.atom import Atom
-from cvxpy.atoms.elementwise.power import PowerApprox
-from cvxpy.atoms.quad_form import QuadForm
-from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.lin_ops.lin_utils import get_id
-from cvxpy.transforms.partial_optimize import PartialProblem
 
 from olcvx.errors import DeclarationError
+from olcvx.expressions.atoms import parts_of, record_of
 
 Node = Any  # an expression or a constraint
 
-# Expressions that these atoms hold outside their `args`.
-_HELD = {
-    cp.Power: ["p"],
-    PowerApprox: ["p"],
-    cp.huber: ["M"],
-    cp.perspective: ["f", "f_recession"],
-}
-_UNSUPPORTED = {
-    cp.transforms.indicator: "An indicator cannot be used. Put its constraints in K.",
-    PartialProblem: (
-        "partial_optimize cannot be used. Put its constraints in K, with auxiliary variables."
-    ),
-}
 
-
-def parts_of(node: Node) -> list[Node]:
-    """The node's arguments, and then any other expression that it holds."""
-    kind = type(node)
-    if kind in _UNSUPPORTED:
-        raise DeclarationError(_UNSUPPORTED[kind])
-    if kind not in _HELD:
-        return node.args
-    held = (getattr(node, name) for name in _HELD[kind])
-    return [*node.args, *(part for part in held if part is not None)]
-
-
-def walk(roots: Iterable[Node]) -> Iterator[Node]:
-    """Yield every distinct node, each after its parts."""
+def walk(roots: Iterable[Node], parts: Callable[[Node], list[Node]] = parts_of) -> Iterator[Node]:
+    """Yield every distinct node, each after its `parts`."""
     seen: set[int] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
@@ -64,22 +35,15 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
         elif id(node) not in seen:
             seen.add(id(node))
             stack.append((node, True))
-            stack.extend((part, False) for part in reversed(parts_of(node)))
+            stack.extend((part, False) for part in reversed(parts(node)))
 
 
 def outermost_atoms(expression: cp.Expression) -> list[cp.Expression]:
     """The nonlinear atoms that have only affine ones above them."""
-    found, seen, stack = [], set(), [expression]
-    while stack:
-        node = stack.pop()
-        if id(node) in seen or node.is_affine():
-            continue
-        seen.add(id(node))
-        if isinstance(node, AffAtom):
-            stack.extend(reversed(node.args))
-        else:
-            found.append(node)
-    return found
+    nodes = walk(
+        [expression], lambda n: n.args if isinstance(n, AffAtom) and not n.is_affine() else []
+    )
+    return [node for node in nodes if not (isinstance(node, AffAtom) or node.is_affine())]
 
 
 def variables_in(roots: Iterable[Node]) -> list[cp.Variable]:
@@ -93,49 +57,28 @@ def parameters_in(roots: Iterable[Node]) -> list[cp.Parameter]:
     return list({id(p): p for leaf in leaves for p in leaf.parameters()}.values())
 
 
-def substitute(roots: Iterable[Node], pairs: Iterable[tuple[Node, Node]]) -> list[Node]:
-    """Copy the trees, with the first node of each pair replaced by the second."""
+def rewrite(
+    roots: Iterable[Node],
+    rule: Callable[[Node, list[Node]], Node],
+    copies: dict[int, Node],
+    parts: Callable[[Node], list[Node]] = parts_of,
+) -> list[Node]:
+    """Copy the trees by `rule(node, the copies of its parts)`. `copies` keeps them, by `id`."""
     roots = list(roots)
-    copies = {id(old): new for old, new in pairs}
-    for node in walk(roots):
-        if id(node) in copies:
-            continue
-        copies[id(node)] = rebuilt(node, [copies[id(part)] for part in parts_of(node)])
+    for node in walk(roots, lambda node: [] if id(node) in copies else parts(node)):
+        if id(node) not in copies:
+            copies[id(node)] = rule(node, [copies[id(part)] for part in parts(node)])
     return [copies[id(root)] for root in roots]
 
 
+def substitute(roots: Iterable[Node], pairs: Iterable[tuple[Node, Node]]) -> list[Node]:
+    """Copy the trees, with the first node of each pair replaced by the second."""
+    return rewrite(roots, rebuilt, {id(old): new for old, new in pairs})
+
+
 def rebuilt(node: Node, parts: list[Node]) -> Node:
-    """The node on other parts: `node.copy(parts)`, and the atoms for which that loses something."""
-    if all(map(is_, parts, parts_of(node))):
-        return node
-    kind = type(node)
-    if kind in (cp.Power, PowerApprox):
-        base, p = parts
-        if p.parameters():
-            return kind(base, p, node.max_denom)
-        return node.copy([base]) if p is node.p else kind(base, p.value.item(), node.max_denom)
-    if kind is cp.huber:
-        return cp.huber(*parts)
-    if kind in (cp.norm1, cp.norm_inf):
-        return kind(*parts, axis=node.axis, keepdims=node.keepdims)
-    if kind is SuppFuncAtom:
-        return kind(*parts, node._parent)
-    if kind is cp.perspective:
-        f, *recession = parts[len(node.args) :]
-        # The constructor wants a variable declared nonneg, though any such expression compiles.
-        twin = cp.perspective(
-            f, node.args[0] if node.args[0] is parts[0] else cp.Variable(nonneg=True), *recession
-        )
-        twin.args[0] = parts[0] if parts[0].is_nonneg() else nonneg_wrap(parts[0])
-        return twin
-    return node.copy(parts)
-
-
-def is_even_power(atom: cp.Power, p: float) -> bool:
-    """Whether x**p, as CVXPY compiles it, allows a negative x. Its `domain` says no for 2.0."""
-    if type(atom) is PowerApprox:
-        return p >= 2 and log2(p).is_integer()
-    return p >= 2 and p % 2 == 0
+    """The node on other parts, or itself if they are its own."""
+    return node if all(map(is_, parts, parts_of(node))) else record_of(node).rebuilt(node, *parts)
 
 
 def domain_of(roots: Iterable[Node]) -> list[cp.Constraint]:
@@ -144,15 +87,8 @@ def domain_of(roots: Iterable[Node]) -> list[cp.Constraint]:
     One that is not convex, such as norm(x) >= 0 under a cube, is one that CVXPY never imposes.
     """
     atoms = [node for node in walk(roots) if isinstance(node, Atom) and not node.is_constant()]
-    rules = (rule for atom in atoms for rule in _own_domain(atom))
+    rules = (rule for atom in atoms for rule in record_of(atom).domain(atom))
     return [rule for rule in rules if rule.variables() and rule.is_dcp()]
-
-
-def _own_domain(atom: Atom) -> list[cp.Constraint]:
-    if isinstance(atom, cp.Power):
-        p = float(atom.p.value)
-        return [] if p in (0, 1) or is_even_power(atom, p) else [atom.args[0] >= 0]
-    return [] if isinstance(atom, cp.perspective | SuppFuncAtom) else atom._domain()
 
 
 def implied_constraints(variable: cp.Variable, stand_in: cp.Expression) -> list[cp.Constraint]:
@@ -197,10 +133,13 @@ def value_of(parameter: cp.Parameter) -> Any:
     return value.toarray() if hasattr(value, "toarray") else np.array(value, dtype=float)
 
 
-def freeze(roots: Iterable[Node]) -> list[Node]:
-    """Copy the trees, with each Parameter replaced by its present value."""
+def freeze(roots: Iterable[Node], values: dict[int, Any] | None = None) -> list[Node]:
+    """Copy the trees, with each Parameter replaced by its present value, or by `values[id(p)]`."""
     roots = list(roots)
-    pairs = [(p, constant_like(p, value_of(p))) for p in parameters_in(roots)]
+    pairs = [
+        (p, constant_like(p, value_of(p) if values is None else values[id(p)]))
+        for p in parameters_in(roots)
+    ]
     return substitute(roots, pairs) if pairs else roots
 
 
@@ -286,7 +225,7 @@ def _settle_definiteness(root: Node) -> None:
 
     Its own test has an absolute tolerance, and uses ARPACK, which fails on ordinary covariances.
     """
-    forms = [node.args[1] for node in walk([root]) if isinstance(node, QuadForm)]
+    forms = [node.args[1] for node in walk([root]) if type(node) is cp.QuadForm]
     for node in walk(form for form in forms if not isinstance(form, Wrap)):
         is_open = type(node) is cp.Constant and node._psd_test is None
         if is_open and node.ndim == 2 and node.shape[0] == node.shape[1]:

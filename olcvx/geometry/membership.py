@@ -5,16 +5,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.elementwise.elementwise import Elementwise
-from cvxpy.atoms.quad_form import QuadForm
 from scipy.spatial import ConvexHull, QhullError
-from scipy.special import logsumexp
 
 from olcvx._util.arrays import Array, Indices, Mask
 from olcvx.errors import DeclarationError
-from olcvx.expressions import calculus, trees
-from olcvx.expressions.layout import Layout
+from olcvx.expressions import trees
+from olcvx.expressions.skeleton import Skeleton
 from olcvx.sets.action_set import ActionSet
 
 # A set that only a solver can test is enclosed between two polytopes, up to this dimension.
@@ -23,9 +19,6 @@ _HULL_DIMENSIONS = 4
 _SOLVE_LIMIT = 1_000
 _CHUNK = 8_192
 
-# From flat points, one a row, to an expression's flat values, one a row.
-Batch = Callable[[Array], Array]
-
 _SLACKS: dict[type, Callable[[Array, Any], Array]] = {
     cp.constraints.Inequality: lambda values, rule: -values.max(axis=1),
     cp.NonNeg: lambda values, rule: values.min(axis=1),
@@ -33,17 +26,6 @@ _SLACKS: dict[type, Callable[[Array, Any], Array]] = {
     cp.Zero: lambda values, rule: -np.abs(values).max(axis=1),
     cp.PSD: lambda values, rule: _least_eigenvalue(values.reshape(-1, *rule.expr.shape)),
 }
-
-_REDUCTIONS: list[tuple[type, Callable[..., Array]]] = [
-    (cp.Pnorm, lambda atom, v: (np.abs(v) ** float(atom.p)).sum(axis=1) ** (1 / float(atom.p))),
-    (cp.norm1, lambda atom, v: np.abs(v).sum(axis=1)),
-    (cp.norm_inf, lambda atom, v: np.abs(v).max(axis=1)),
-    (cp.max, lambda atom, v: v.max(axis=1)),
-    (cp.min, lambda atom, v: v.min(axis=1)),
-    (cp.log_sum_exp, lambda atom, v: logsumexp(v, axis=1)),
-    (cp.quad_over_lin, lambda atom, v, below: (v**2).sum(axis=1) / below[:, 0]),
-    (QuadForm, lambda atom, v, P: np.sum(v @ P[0].reshape(v.shape[1], -1) * v, axis=1)),
-]
 
 
 def members(K: ActionSet, points: Array, free: Indices, tolerance: float) -> Mask:
@@ -61,9 +43,9 @@ def members(K: ActionSet, points: Array, free: Indices, tolerance: float) -> Mas
     inside = np.ones(len(points), dtype=bool)
     with np.errstate(all="ignore"):
         for rule in rules:
-            values, slack = _batch(rule.expr, K.layout), _SLACKS[type(rule)]
+            skeleton, slack = Skeleton(K.layout, [rule.expr]), _SLACKS[type(rule)]
             for rows in _chunks(np.flatnonzero(inside)):
-                inside[rows] = slack(values(points[rows]), rule) >= -tolerance
+                inside[rows] = slack(skeleton.at(points[rows])[0], rule) >= -tolerance
     return inside
 
 
@@ -74,43 +56,6 @@ def _chunks(rows: Indices) -> list[Indices]:
 def _least_eigenvalue(matrices: Array) -> Array:
     least = np.linalg.eigvalsh(matrices + matrices.mT)[..., 0] / 2
     return least.reshape(len(matrices), -1).min(axis=1)
-
-
-def _batch(node: cp.Expression, layout: Layout) -> Batch:
-    """The expression as a function of many points at once."""
-    if node.is_affine():
-        return _affine(node, layout)
-    varying = [argument for argument in node.args if not argument.is_constant()]
-    if isinstance(node, Elementwise):
-        spread = [_batch(argument + np.zeros(node.shape), layout) for argument in node.args]
-        return lambda points: node.numeric([part(points) for part in spread])
-    reduce = next((rule for kind, rule in _REDUCTIONS if isinstance(node, kind)), None)
-    if reduce is not None and node.size == 1:
-        sides = [_batch(argument, layout) for argument in node.args]
-        return lambda points: reduce(node, *(side(points) for side in sides))[:, None]
-    if not isinstance(node, AffAtom):
-        return _one_by_one(node, layout)
-    stand_ins = [cp.Variable(argument.shape) for argument in varying]
-    (over_stand_ins,) = trees.substitute([node], zip(varying, stand_ins, strict=True))
-    outer = _affine(over_stand_ins, Layout(stand_ins))
-    parts = [_batch(argument, layout) for argument in varying]
-    return lambda points: outer(np.hstack([part(points) for part in parts]))
-
-
-def _affine(node: cp.Expression, layout: Layout) -> Batch:
-    values = _one_by_one(node, layout)
-    shift = values(np.zeros((1, layout.size)))
-    if node.is_constant():
-        return lambda points: np.broadcast_to(shift, (len(points), node.size))
-    # Long probes keep a large shift from rounding the slopes. An infinite limit has no slope.
-    slopes = np.nan_to_num((values(2.0**40 * np.eye(layout.size)) - shift) / 2.0**40)
-    return lambda points: points @ slopes + shift
-
-
-def _one_by_one(node: cp.Expression, layout: Layout) -> Batch:
-    return lambda points: np.array(
-        [calculus.evaluate(node, layout.values(point)).ravel() for point in points]
-    )
 
 
 def _by_solver(K: ActionSet, points: Array, free: Indices, tolerance: float) -> Mask:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.quad_form import QuadForm
 
 from olcvx.expressions import trees
+from olcvx.expressions.atoms import record_of
 from olcvx.expressions.notation import as_typed
 from olcvx.solvers.reading.model import Declaration
 
@@ -28,7 +28,7 @@ def faster_spellings(declaration: Declaration) -> Iterator[str]:
             yield f"write the {cone.__name__} in constraints[{position}] with {atoms}"
     if (count := sum(rule.size == 1 for rule in rules)) > _MANY_CONSTRAINTS:
         yield f"write the {count:,} scalar constraints as a few on vectors, to set up sooner"
-    forms = [node for node in trees.walk([*rules, *terms]) if isinstance(node, QuadForm)]
+    forms = [node for node in trees.walk([*rules, *terms]) if record_of(node).name == "quad_form"]
     for form in [form for form in forms if form.args[1].parameters()][:1]:
         yield (
             f"write {as_typed(form)} as cp.sum_squares(L.T @ x), with a Cholesky factor L for the "

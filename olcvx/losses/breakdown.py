@@ -7,65 +7,92 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import DivExpression
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.elementwise.elementwise import Elementwise
-from cvxpy.atoms.quad_form import QuadForm
 
 from olcvx._util.arrays import Array
-from olcvx.expressions.calculus.rule import dense
-from olcvx.expressions.calculus.tape import Tape
+from olcvx.expressions import trees
+from olcvx.expressions.atoms import composition_of, dense
+from olcvx.expressions.calculus import Tape
 from olcvx.expressions.layout import Layout
-from olcvx.expressions.skeleton import Skeleton
+from olcvx.expressions.skeleton import affine_map
 from olcvx.losses.base import Combination, Linear, Loss, Weighted
 from olcvx.losses.loss_sum import DENSE_LIMIT
 from olcvx.losses.rows import Rows
 from olcvx.losses.sparse_vector import Table, scaled, stacked
 from olcvx.losses.vectors import SquaredDistance
 
-# An affine map with up to this many rows is found by a sweep for each.
+# Each row of an affine map is a gradient, and up to this many are quicker to find that way.
 _SWEEP_LIMIT = 24
-_ENTRYWISE = (Elementwise, AddExpression, NegExpression, cp.multiply, DivExpression, Promote)
-_REDUCTIONS = {Sum: cp.sum, cp.max: cp.max, cp.min: cp.min, cp.norm1: cp.norm1}
-_REDUCTIONS |= {cp.norm_inf: cp.norm_inf, cp.log_sum_exp: cp.log_sum_exp}
+# The atoms that can reduce a row for each round.
+_REDUCTIONS = ("sum", "max", "min", "norm1", "norm_inf", "log_sum_exp", "pnorm")
+
+Data = dict[int, Array]  # the Parameters' values, by their ids
 
 
 class Form(Tape):
     """What the losses from one expression share, whatever its data."""
 
     def __init__(self, root: cp.Expression, layout: Layout) -> None:
-        super().__init__(root, layout)
+        super().__init__([root], copy=True)
+        self.layout, self.root = layout, len(self.nodes) - 1
         self._last: Any = None, None, None
         self._slopes: dict[int, tuple[list[Any], Table]] = {}
 
-    def values_at(self, x: Array, data: list[Any]) -> list[Any]:
+    @cached_property
+    def nonlinear(self) -> set[int]:
+        """The places of the curved atoms, and of all above them."""
+        found = set(self.curved)
+        for place, node in self.atoms.items():
+            found.update([place] * any(each in found for each in node.inputs))
+        return found
+
+    def present_data(self) -> Data:
+        return {parameter.id: trees.value_of(parameter) for parameter in self.parameters.values()}
+
+    def frozen(self, place: int, data: Data) -> cp.Expression:
+        """The node at this place, with the data as constants."""
+        pairs = [(p, trees.constant_like(p, data[p.id])) for p in self.parameters.values()]
+        # CVXPY copies an array, but may share memory with other data, such as a Series.
+        kept = zip(self.nodes, self.constants, strict=True)
+        pairs += [(n, cp.Constant(value)) for n, value in kept if type(n) is cp.Constant and n.ndim]
+        return trees.substitute([self.nodes[place]], pairs)[0]
+
+    def gradient(self, values: list[Any], weights: dict[int, Any]) -> Array:
+        return self.layout.gather(self.backward(values, weights))
+
+    def _factors(self, place: int) -> list[int]:
+        """The places of the data on which an affine node's slope depends."""
+        found, wanted = [], {place}
+        for node in reversed(self.atoms.values()):
+            if node.place in wanted and any(node.varies):
+                wanted.update(node.inputs)
+                if node.record.name != "add":
+                    found += [each for each in node.inputs if each not in self.varying]
+        return found
+
+    def values_at(self, x: Array, data: Data) -> list[Any]:
         """`forward`, which a round asks for twice."""
         last, key = self._last, x.tobytes()
         if last[0] is not data or last[1] != key:
-            last = self._last = data, key, self.forward(x.copy(), data)
+            last = self._last = data, key, self.forward(self.layout.values(x.copy()) | data)
         return last[2]
 
-    def slope(self, place: int, shifts: list[Any], data: list[Any]) -> Table:
+    def slope(self, place: int, shifts: list[Any], data: Data) -> Table:
         """The matrix of an affine node, where `shifts` are the values at the origin."""
         shape, size = self.nodes[place].shape, self.nodes[place].size
-        if place not in self.is_affine:
+        if place not in self.varying:
             return sp.csr_array((size, self.layout.size))
-        factors = [dense(shifts[each]) for each in self.factors(place)] if size > 1 else []
+        factors = [dense(shifts[each]) for each in self._factors(place)] if size > 1 else []
         known = self._slopes.get(place)
         if size > 1 and known and all(map(np.array_equal, factors, known[0])):
             return known[1]
         table: Table
         if size > _SWEEP_LIMIT:
-            whole = Skeleton(self.layout, [self.frozen(place, data)]).roots[0].matrix
-            if whole.shape[1] > self.layout.size:
+            if (found := affine_map(self.layout, self.frozen(place, data))) is None:
                 raise _Unread
-            table = whole.toarray() if self.layout.size <= DENSE_LIMIT else whole
+            table = found.matrix.toarray() if self.layout.size <= DENSE_LIMIT else found.matrix
         else:
             seeds = np.eye(size).reshape(size, *shape)
-            table = np.array([self.backward(shifts, {place: seed}) for seed in seeds])
+            table = np.array([self.gradient(shifts, {place: seed}) for seed in seeds])
             table = table if self.layout.size <= DENSE_LIMIT else sp.csr_array(table)
         self._slopes[place] = factors, table
         return table
@@ -75,13 +102,12 @@ class _Unread(Exception):
     """An affine map too large to write as a matrix."""
 
 
-def parts_of(form: Form, data: list[Any]) -> list[Weighted]:
+def parts_of(form: Form, data: Data) -> list[Weighted]:
     """The expression is affine in x and its outermost curved atoms, which become the parts."""
-    weights = {form.root: np.ones(())}
     with np.errstate(all="ignore"):
-        shifts = form.forward(np.zeros(form.layout.size), data, straight=True)
-        cost = form.backward(shifts, weights, straight=True)
-        parts: list[Weighted] = [(1.0, Linear(cost, float(shifts[-1])))]
+        origin = form.layout.values(np.zeros(form.layout.size))
+        shifts, slopes, weights = form.outermost(origin | data)
+        parts: list[Weighted] = [(1.0, Linear(form.layout.gather(slopes), float(shifts[-1])))]
         for place, weight in weights.items():
             if weight.any():
                 atom = _Atom(form, data, shifts, place, weight)
@@ -105,7 +131,7 @@ class _Atom(Loss):
 
     def gradient(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
-            return self.form.backward(self.form.values_at(x, self.data), {self.place: self.weight})
+            return self.form.gradient(self.form.values_at(x, self.data), {self.place: self.weight})
 
     def expression(self, x: Any) -> cp.Expression:
         return cp.sum(cp.multiply(self.weight, self.form.frozen(self.place, self.data)))
@@ -124,32 +150,29 @@ class _Atom(Loss):
 
     def as_built_in(self) -> list[Weighted] | None:
         form, weight = self.form, self.weight.reshape(-1)
-        _, atom, _, inputs, varies, *_ = form.steps[self.place]
-        kind, options = type(atom), [dense(self.shifts[each]) for each in inputs[1:]]
-        is_square = isinstance(atom, cp.Power) and options[0] == 2
-        if is_square and _is_length(atom.args[0]):
-            inputs = form.steps[inputs[0]].inputs
-        if not all(form.is_affine.get(each, True) for each in inputs):
+        _, atom, _, record, inputs, varies = form.atoms[self.place]
+        if record.name in ("maximum", "minimum") and len(inputs) == 2:
+            is_affine = form.nonlinear.isdisjoint(inputs)
+            return self._larger(weight, *inputs[:: 1 if varies[0] else -1]) if is_affine else None
+        found = composition_of(atom, lambda part: dense(self.shifts[form.places[id(part)]]))
+        if found is None or found.slope is not None or getattr(atom, "axis", None) is not None:
             return None
-        if kind in (cp.maximum, cp.minimum) and len(inputs) == 2:
-            return self._larger(weight, *(inputs if varies[0] else inputs[::-1]))
-        if any(varies[1:]) or getattr(atom, "axis", None) is not None:
+        if (place := form.places[id(found.argument)]) in form.nonlinear:
             return None
-        if is_square or kind is cp.quad_over_lin:
-            return _squares(*self.affine(inputs[0]), weight if is_square else weight / options[0])
-        if kind is QuadForm and atom.args[0].size <= DENSE_LIMIT:
-            root, (table, shift) = _root(weight * options[0]), self.affine(inputs[0])
+        (name, p, P), weight = found.function, weight * np.ravel(found.factor)
+        if name == "quadratic" and found.argument.size <= DENSE_LIMIT:
+            root, (table, shift) = _root(weight * P), self.affine(place)
             return _squares(root @ table, root @ shift, np.ones(1))
-        if kind is cp.huber and options[0] > 0:
-            (table, shift), M = self.affine(inputs[0]), float(options[0])
-            return _rows("huber", table / M, shift / M, weight * M * M)
-        if kind in (cp.abs, cp.norm1):
-            return _rows("kink", *self.affine(inputs[0]), 2 * weight, 0.5)
-        if kind is cp.logistic:
-            return _rows("softplus", *self.affine(inputs[0]), weight)
-        if kind in (cp.log, cp.log1p):
-            table, shift = self.affine(inputs[0])
-            return _rows("minus_log", table, shift + (kind is cp.log1p), -weight)
+        if (name, p) == ("even", 2):
+            return _squares(*self.affine(place), weight)
+        if (name, p) == ("even", 1):
+            return _rows("kink", *self.affine(place), 2 * weight, 0.5)
+        if name == "huber" and p > 0:
+            table, shift = self.affine(place)
+            return _rows("huber", table / p, shift / p, weight * p * p)
+        if name in ("logistic", "log"):
+            (table, shift), curve = self.affine(place), "minus_log" if name == "log" else "softplus"
+            return _rows(curve, table, shift + found.shift, weight)
         return None
 
     def _larger(self, weight: Array, first: int, second: int) -> list[Weighted] | None:
@@ -158,7 +181,7 @@ class _Atom(Loss):
         if shift.size != weight.size or floor.size not in (1, weight.size):
             return None
         cost, floor = np.zeros(table.shape[1]), floor.reshape(-1)
-        if second in self.form.is_affine:
+        if second in self.form.varying:
             if floor.size != weight.size:
                 return None
             other, _ = self.affine(second)
@@ -176,20 +199,22 @@ class _Atom(Loss):
         @cache
         def of(place: int) -> Any:
             atom = form.nodes[place]
-            if form.is_affine.get(place, True):
+            if place not in form.nonlinear:
                 ends.append(place)
-                return len(ends) - 1, atom.size, place in form.is_affine
-            inputs = form.steps[place].inputs
-            if isinstance(atom, _ENTRYWISE):
+                return len(ends) - 1, atom.size, place in form.varying
+            _, _, _, record, inputs, _ = form.atoms[place]
+            if record.is_entrywise:
                 fits = all(each.size == 1 or each.shape == atom.shape for each in atom.args)
             else:
-                fits = _is_length(atom) or (type(atom) in _REDUCTIONS and atom.axis is None)
+                fits = (
+                    record.name in _REDUCTIONS and atom.axis is None and getattr(atom, "p", 2) == 2
+                )
             below = tuple(map(of, inputs[: len(atom.args)])) if fits else (None,)
             if None in below:
                 return None
             held = [float(self.shifts[each]) for each in inputs[len(atom.args) :]]
-            held += [atom.max_denom] if isinstance(atom, cp.Power) else []
-            return type(atom), tuple(held), below
+            held += [atom.max_denom] if record.name == "power" else []
+            return type(atom), record.name, tuple(held), below
 
         return of(self.place), ends
 
@@ -216,14 +241,14 @@ class _Stack(Combination):
                 tables, shifts = zip(*(atom.affine(place) for atom, place in places), strict=True)
                 rows = sp.csr_array(stacked(tables, x.size)) @ x + np.concatenate(shifts)
                 return cp.reshape(rows, (len(atoms), size), order="C")
-            kind, held, below = pattern
+            kind, name, held, below = pattern
             args = list(map(built, below))
-            if kind in _REDUCTIONS or issubclass(kind, cp.Pnorm):
-                along = _REDUCTIONS.get(kind, cp.pnorm)(args[0], axis=1)
+            if name in _REDUCTIONS:
+                along = getattr(cp, name)(args[0], axis=1)
                 return cp.reshape(along, (len(atoms), 1), order="C")
             ones = np.ones((1, max(each.shape[1] for each in args)))
             args = [each if each.shape[1] == ones.size else each @ ones for each in args]
-            if kind is AddExpression or kind is Promote:
+            if name in ("add", "pick", "identity"):
                 return sum(args[1:], args[0])
             return kind(*args, *held)
 
@@ -235,10 +260,6 @@ class _Stack(Combination):
             return super().expression(x)
         # Convexity may have rested on a variable's sign, which a matrix hides.
         return joined if joined.is_convex() else super().expression(x)
-
-
-def _is_length(atom: Any) -> bool:
-    return isinstance(atom, cp.Pnorm) and atom.p == 2 and atom.axis is None
 
 
 def _rows(curve: str, table: Table, shift: Array, weight: Array, q: float = 0.0) -> list[Weighted]:

@@ -1,7 +1,7 @@
 """A loss given as a CVXPY expression. One that is given again is not read again."""
 
 from functools import cached_property, lru_cache
-from math import isfinite, isnan
+from math import isfinite
 from typing import Any, Self
 
 import cvxpy as cp
@@ -9,7 +9,7 @@ import numpy as np
 
 from olcvx._util.arrays import Array
 from olcvx.errors import DeclarationError, InputError, warn
-from olcvx.expressions import calculus, trees
+from olcvx.expressions import trees
 from olcvx.expressions.layout import Layout
 from olcvx.losses.base import Linear, Loss, Weighted
 from olcvx.losses.breakdown import Form, parts_of
@@ -32,27 +32,18 @@ class ExpressionLoss(Loss):
 
     @np.errstate(all="ignore")
     def value(self, x: Array) -> float:
-        value = float(self._form.values_at(x, self._data)[-1])
-        return float(calculus.evaluate(self.term, self._values(x))) if isnan(value) else value
+        return float(self._form.values_at(x, self._data)[-1])
 
     @np.errstate(all="ignore")
     def gradient(self, x: Array) -> Array:
-        form = self._form
-        if isfinite((values := form.values_at(x, self._data))[-1]):
-            gradient = form.backward(values, {form.root: _ONE})
-            if isfinite(gradient.dot(gradient)):
-                return gradient
-        value, by_id = calculus.value_and_gradient(self.term, self._values(x))
-        gradient = form.layout.gather(by_id)
-        if not (isfinite(value) and np.isfinite(gradient).all()):
+        values = self._form.values_at(x, self._data)
+        gradient = self._form.gradient(values, {self._form.root: _ONE})
+        if not (isfinite(values[-1]) and np.isfinite(gradient).all()):
             raise InputError(
                 f"The loss {trees.describe(self.term)} or its slope is NaN or infinite at the "
                 "action played. Check its data, and keep K strictly inside its domain."
             )
         return gradient
-
-    def _values(self, x: Array) -> dict[int, Array]:
-        return self._form.layout.values(x)
 
     def expression(self, x: cp.Expression) -> cp.Expression:
         return self.term
@@ -98,7 +89,7 @@ def _form_of(K: ActionSet, expression: cp.Expression, what: str) -> tuple[Form, 
 def from_expression(K: ActionSet, expression: cp.Expression, what: str) -> Loss:
     form, is_affine = _form_of(K, expression, what)
     loss = ExpressionLoss(form, K.layout)
-    if not form.is_affine:
+    if not form.varying:
         warn(
             f"{what} does not depend on x, so nothing is learned from it. "
             "Write it in K.x, and not in the numbers that predict returned."

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from olcvx._util.arrays import Array
-from olcvx.expressions.calculus.rule import dense
+from olcvx.expressions.atoms import dense
 from olcvx.losses.base import Combination, Loss, Weighted
 from olcvx.losses.rows import Logistic, LogWealth, RowLoss, Rows, Squared
 from olcvx.losses.softmax import Softmax

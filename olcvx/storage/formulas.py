@@ -13,29 +13,13 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.broadcast_to import broadcast_to
-from cvxpy.atoms.affine.diag import diag_mat
-from cvxpy.atoms.affine.hstack import Hstack
-from cvxpy.atoms.affine.index import index, special_index
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.affine.trace import Trace
-from cvxpy.atoms.affine.transpose import transpose
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.affine.vstack import Vstack
-from cvxpy.atoms.elementwise.power import PowerApprox
-from cvxpy.atoms.pnorm import PnormApprox
-from cvxpy.atoms.quad_form import QuadForm
 
 from olcvx.expressions import calculus, trees
+from olcvx.expressions.atoms import record_of
 from olcvx.expressions.layout import Layout
 
 
 class _Operation(NamedTuple):
-    kinds: tuple[type, ...]
-    """Exact classes: a subclass, as lambda_sum_largest is of lambda_max, is another function."""
     build: Callable[..., cp.Expression]
     options: Callable[[Any], dict[str, Any]] = lambda node: {}
 
@@ -59,9 +43,9 @@ def _quad_form(x: cp.Expression, P: cp.Expression, convex: bool) -> cp.Expressio
 
 
 def _exponent(node: Any) -> dict[str, Any]:
-    is_power = isinstance(node, cp.Power)
+    is_power = record_of(node).name == "power"
     options = {"p": float(node.p.value)} if is_power else {"p": float(node.p), **_along(node)}
-    return options | {"max_denom": node.max_denom, "approx": type(node) in _APPROXIMATE}
+    return options | {"max_denom": node.max_denom, "approx": type(node).__name__.endswith("Approx")}
 
 
 def _with_exponent(atom: Callable[..., cp.Expression]) -> Callable[..., cp.Expression]:
@@ -74,24 +58,23 @@ def _with_exponent(atom: Callable[..., cp.Expression]) -> Callable[..., cp.Expre
 
 
 def _named(names: str, options: Callable[[Any], dict[str, Any]]) -> dict[str, _Operation]:
-    return {n: _Operation((getattr(cp, n),), getattr(cp, n), options) for n in names.split()}
+    return {n: _Operation(getattr(cp, n), options) for n in names.split()}
 
 
-_APPROXIMATE = (PowerApprox, PnormApprox)
-_PICKING = (index, special_index, cp.reshape, transpose, Promote, broadcast_to, diag_mat)
+# By the names of the atoms' records.
 _OPERATIONS = {
-    "add": _Operation((AddExpression,), lambda *terms: reduce(add, terms)),
-    "negate": _Operation((NegExpression,), neg),
-    "matmul": _Operation((MulExpression,), matmul),
-    "divide": _Operation((DivExpression,), truediv),
-    "pick": _Operation((*_PICKING, cp.upper_tri), _pick, _places),
-    "hstack": _Operation((Hstack,), lambda *parts: cp.hstack(parts)),
-    "vstack": _Operation((Vstack,), lambda *parts: cp.vstack(parts)),
-    "trace": _Operation((Trace,), cp.trace),
-    "sum": _Operation((Sum,), cp.sum, _along),
-    "power": _Operation((cp.Power, PowerApprox), _with_exponent(cp.power), _exponent),
-    "pnorm": _Operation((cp.Pnorm, PnormApprox), _with_exponent(cp.pnorm), _exponent),
-    "quad_form": _Operation((QuadForm,), _quad_form, lambda n: {"convex": n.is_atom_convex()}),
+    "add": _Operation(lambda *terms: reduce(add, terms)),
+    "negate": _Operation(neg),
+    "matmul": _Operation(matmul),
+    "divide": _Operation(truediv),
+    "pick": _Operation(_pick, _places),
+    "hstack": _Operation(lambda *parts: cp.hstack(parts)),
+    "vstack": _Operation(lambda *parts: cp.vstack(parts)),
+    "trace": _Operation(cp.trace),
+    "sum": _Operation(cp.sum, _along),
+    "power": _Operation(_with_exponent(cp.power), _exponent),
+    "pnorm": _Operation(_with_exponent(cp.pnorm), _exponent),
+    "quad_form": _Operation(_quad_form, lambda node: {"convex": node.is_atom_convex()}),
     **_named("huber", lambda node: {"M": float(node.M.value)}),
     **_named("cumsum", lambda node: {"axis": node.axis}),
     **_named("lambda_sum_largest", lambda node: {"k": node.k}),
@@ -100,7 +83,6 @@ _OPERATIONS = {
     **_named("multiply abs exp log1p log logistic entr rel_entr kl_div", lambda node: {}),
     **_named("maximum minimum log_det lambda_max normNuc sigma_max", lambda node: {}),
 }
-_NAMES = {kind: name for name, operation in _OPERATIONS.items() for kind in operation.kinds}
 
 
 class UnknownAtom(Exception):
@@ -125,7 +107,7 @@ def to_steps(expression: cp.Expression, layout: Layout) -> list[list[Any]]:
         if isinstance(node, cp.Variable) and node.id in variables:
             step: list[Any] = ["variable", [], {"position": variables[node.id]}]
         elif isinstance(node, cp.Variable) or any(id(part) in varying for part in node.args):
-            if (name := _NAMES.get(type(node))) is None:
+            if (name := record_of(node).name) not in _OPERATIONS:
                 raise UnknownAtom(type(node).__name__)
             step = [name, list(map(step_of, node.args)), _OPERATIONS[name].options(node)]
         else:

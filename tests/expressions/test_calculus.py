@@ -316,7 +316,6 @@ def test_results_share_no_memory_with_the_inputs_or_each_other():
     "expression, message",
     [
         (cp.length(x), "length has no gradient"),
-        (cp.transforms.indicator([x >= 0]), "indicator"),
         (x, r"shape \(4,\)"),
         (cp.abs(1j * s), "complex"),
         (cp.Variable(name="stranger"), "stranger"),

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import lsqr
 
 from olcvx._util.arrays import Array, Indices
-from olcvx.expressions.smooth.atoms import packing
+from olcvx.expressions.program import packing
 from olcvx.kernel import conditions as kkt
 from olcvx.kernel import cones, interior, newton, semismooth, spectral
 from olcvx.kernel.atoms import FLOOR

@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from olcvx._util.arrays import Array, Indices
-from olcvx.expressions.smooth.atoms import Function, packing
+from olcvx.expressions.atoms import Function
+from olcvx.expressions.program import packing
 from olcvx.kernel import atoms, spectral
 from olcvx.kernel.vectors import sparse
 

@@ -10,13 +10,13 @@ import scipy.sparse as sp
 
 from olcvx._util.arrays import Array, Indices, Mask
 from olcvx.errors import DeclarationError
+from olcvx.expressions.atoms import Function
 from olcvx.expressions.compiler import Compiler
 from olcvx.expressions.layout import Layout
+from olcvx.expressions.lifting import Lifting
 from olcvx.expressions.program import Program, intersect, side_by_side
-from olcvx.expressions.smooth.atoms import Function
-from olcvx.expressions.smooth.lifting import Lifting
 from olcvx.solvers.base import Unsuitable
-from olcvx.solvers.newton.batches import is_barrier, is_positive
+from olcvx.solvers.newton.batches import FUNCTIONS, is_barrier, is_positive
 from olcvx.solvers.reading.model import Declaration, Model
 from olcvx.solvers.reading.polyhedron import Polyhedron
 
@@ -25,7 +25,7 @@ class Part:
     """K, R or the penalty, with its smooth atoms taken out and the rest compiled."""
 
     def __init__(self, declaration: Declaration, term: cp.Expression | None, rules: list) -> None:
-        lifting = Lifting(cp.Constant(0.0) if term is None else term, rules)
+        lifting = Lifting(cp.Constant(0.0) if term is None else term, rules, FUNCTIONS)
         self._term = term
         added = [variable for use in lifting.uses for variable in use[1:]]
         layout = Layout([*declaration.layout.variables, *added])
@@ -50,7 +50,7 @@ class Part:
 
 
 def _without_smooth_atoms(rule: cp.Constraint) -> list[cp.Constraint]:
-    return Lifting(cp.Constant(0.0), [rule]).constraints
+    return Lifting(cp.Constant(0.0), [rule], FUNCTIONS).constraints
 
 
 def form_of(model: Model, used: tuple[bool, ...]) -> "Form":

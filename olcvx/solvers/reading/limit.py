@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 
 from olcvx.expressions import calculus, trees
+from olcvx.expressions.atoms import composition_of
 from olcvx.solvers.base import Unsuitable
 from olcvx.solvers.reading.model import Model
 from olcvx.solvers.reading.reader import read_terms
@@ -23,10 +24,7 @@ def read_limit(model: Model) -> tuple[int, Terms, float]:
             if not right.is_constant():
                 left, right = left - right, cp.Constant(0.0)
             if (key := (read_limit, position)) not in declaration.derived or left.parameters():
-                pairs = [
-                    (p, trees.constant_like(p, model.values[id(p)])) for p in left.parameters()
-                ]
-                term, line = _squared(cp.sum(trees.substitute([left], pairs)[0]))
+                term, line = _squared(cp.sum(trees.freeze([left], model.values)[0]))
                 declaration.derived[key] = read_terms(declaration.layout, term), line
             terms, line = declaration.derived[key]
             values = {p.id: model.values[id(p)] for p in declaration.parameters}
@@ -42,13 +40,14 @@ def read_limit(model: Model) -> tuple[int, Terms, float]:
 
 def _squared(left: cp.Expression) -> tuple[cp.Expression, tuple[float, float] | None]:
     """For constant + weight·‖v‖, that is ‖v‖² and those two numbers. Anything else stays."""
-    norms = [node for node in trees.walk([left]) if isinstance(node, cp.Pnorm)]
-    if len(norms) == 1 and (norm := norms[0]).size == 1 and norm.p == 2:
-        stand_in = cp.Variable(norm.shape)
-        (outer,) = trees.substitute([left], [(norm, stand_in)])
-        if outer.is_affine() and len(outer.variables()) == 1:
-            origin = {stand_in.id: np.zeros(norm.shape)}
-            constant, slopes = calculus.value_and_gradient(outer, origin)
-            if (weight := slopes[stand_in.id].item()) > 0:
-                return cp.sum_squares(norm.args[0]), (constant, weight)
+    tape = calculus.Tape([left])
+    with np.errstate(all="ignore"):
+        values, slopes, weights = tape.outermost(
+            {v.id: np.zeros(v.shape) for v in left.variables()}
+        )
+    if len(weights) == 1 and not slopes:
+        ((place, weight),) = weights.items()
+        found = composition_of(tape.nodes[place])
+        if found and found.function[:2] == ("norm", 2) and weight.size == 1 and weight > 0:
+            return cp.sum_squares(found.argument), (values[-1].item(), weight.item())
     return left, None

@@ -45,10 +45,7 @@ class Term:
     def terms(self, values: dict[int, Array]) -> Terms:
         own = [values[id(parameter)] for parameter in self.parameters]
         if self._read is None or not all(map(np.array_equal, own, self._read[0])):
-            constants = map(trees.constant_like, self.parameters, own)
-            (frozen,) = trees.substitute(
-                [self.expression], zip(self.parameters, constants, strict=True)
-            )
+            (frozen,) = trees.freeze([self.expression], values)
             self._read = own, read_terms(self.layout, frozen)
         return self._read[1]
 

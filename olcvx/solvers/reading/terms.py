@@ -2,28 +2,32 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import xlogy
 
 from olcvx._util.arrays import Array, Indices
+from olcvx.expressions.atoms import Composition, Function
 
-# As functions of a distance d: d ln d, −ln d, ±d^p for d ≥ 0 (the convex sign), and |d|^p.
-Kind = Literal["entropy", "log", "power", "even"]
+# The kinds of curve, which are names of a `Function`.
+CURVES = ("entropy", "log", "power", "even")
 
 
 @dataclass(frozen=True)
 class Curve:
     """Σ weight·f(sign·(z − origin)) over distinct columns of z, with positive weights."""
 
-    kind: Kind
+    kind: str
     power: float
     columns: Indices
     weight: Array
     sign: Array
     origin: Array
+
+    @cached_property
+    def function(self) -> Function:
+        return Function(self.kind, self.power)
 
     @property
     def is_steep(self) -> bool:
@@ -49,32 +53,15 @@ class Curve:
         distance = self.sign * (z[self.columns] - self.origin)
         return distance if self.kind == "even" else np.maximum(distance, 0)
 
-    def value(self, z: Array) -> float:
-        d = self.distance(z)
-        if self.kind == "entropy":
-            return float(self.weight @ xlogy(d, d))
-        if self.kind == "log":
-            return float(-self.weight @ np.log(d))
-        return float(self.weight @ np.abs(d) ** self.power) * (-1 if 0 < self.power < 1 else 1)
+    def values(self, z: Array) -> Array:
+        return self.weight * self.function.value(self.distance(z))
 
     def slope(self, d: Array) -> Array:
         """The derivative in z at these distances."""
-        if self.kind == "entropy":
-            unit = np.log(d) + 1
-        elif self.kind == "log":
-            unit = -1 / d
-        else:
-            factor = -self.power if 0 < self.power < 1 else self.power
-            unit = factor * np.abs(d) ** (self.power - 1)
-            unit = unit * np.sign(d) if self.kind == "even" else unit
-        return self.weight * self.sign * unit
+        return self.weight * self.sign * self.function.slope(d)
 
     def curvature(self, d: Array) -> Array:
-        if self.kind == "entropy":
-            return self.weight / d
-        if self.kind == "log":
-            return self.weight / d**2
-        return self.weight * abs(self.power * (self.power - 1)) * np.abs(d) ** (self.power - 2)
+        return self.weight * self.function.curvature(d)
 
     def distance_at(self, slope: Array) -> Array:
         """The inverse of `slope`; infinite where no distance has so large a slope."""
@@ -94,7 +81,7 @@ class Curve:
 class Spectral:
     """weight·Σ f(eigenvalue) of a square matrix, whose entries lie in these columns of z."""
 
-    kind: Literal["entropy", "log"]
+    kind: str
     weight: float
     columns: Indices
 
@@ -117,6 +104,8 @@ class Terms:
     zeros: list[Curve] = field(default_factory=list)
     """Entries held at their origin, as a prior of 0 holds them."""
     unread: list[str] = field(default_factory=list)
+    composites: list[tuple[Composition, Array]] = field(default_factory=list)
+    """The unread terms that act on each entry of an argument, with the weights on those."""
 
     @classmethod
     def zero(cls, size: int) -> Self:
@@ -146,7 +135,7 @@ class Terms:
             total += z @ (self.coupling @ z) / 2
         if self.curves or self.kinks:
             with np.errstate(divide="ignore", over="ignore"):
-                total += sum(curve.value(z) for curve in (*self.curves, *self.kinks))
+                total += sum(curve.values(z).sum() for curve in (*self.curves, *self.kinks))
         return float(total)
 
     def gradient(self, z: Array) -> Array:

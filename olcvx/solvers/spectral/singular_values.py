@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from olcvx._util.arrays import Array
 from olcvx.expressions import calculus
+from olcvx.expressions.atoms import record_of
 from olcvx.solvers.base import Unsuitable
 from olcvx.solvers.engine import Engine, Found
 from olcvx.solvers.reading.model import Model
@@ -62,7 +63,7 @@ def _is_round(terms: Terms) -> bool:
 def _radii(model: Model) -> tuple[float, float]:
     """The limits on the nuclear and the spectral norm, if K has no other constraint."""
     K, variables = model.declaration.K, model.declaration.layout.variables
-    radii = {cp.normNuc: np.inf, cp.sigma_max: np.inf}
+    radii = {"normNuc": np.inf, "sigma_max": np.inf}
     has_attributes = any(
         value is not None and value is not False for value in variables[0].attributes.values()
     )
@@ -72,9 +73,10 @@ def _radii(model: Model) -> tuple[float, float]:
     for constraint in K.constraints:
         norm, radius = constraint.args[0], constraint.args[-1]
         is_limit = isinstance(constraint, cp.constraints.Inequality) and radius.is_constant()
-        if not (is_limit and type(norm) in radii and norm.args[0] is variables[0]):
+        name = record_of(norm).name
+        if not (is_limit and name in radii and norm.args[0] is variables[0]):
             raise Unsuitable
-        radii[type(norm)] = min(radii[type(norm)], calculus.evaluate(radius, parameters).min())
+        radii[name] = min(radii[name], calculus.evaluate(radius, parameters).min())
     if not 0 < min(radii.values()) < np.inf:
         raise Unsuitable
-    return radii[cp.normNuc], radii[cp.sigma_max]
+    return radii["normNuc"], radii["sigma_max"]

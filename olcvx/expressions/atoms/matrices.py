@@ -1,15 +1,26 @@
 """Nonlinear atoms of a matrix. One that needs a symmetric argument reads its symmetric part."""
 
 from collections.abc import Callable
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.matrix_frac import MatrixFrac
-from cvxpy.atoms.quad_form import QuadForm
 from scipy.special import entr, xlogy
 
-from olcvx.expressions.calculus.reductions import largest_shares
-from olcvx.expressions.calculus.rule import Atom, Call, Rule, Value, matrix_times, times
+from olcvx.expressions.atoms.functions import Function
+from olcvx.expressions.atoms.record import (
+    Atom,
+    Call,
+    Composition,
+    Record,
+    Value,
+    degrees,
+    is_known,
+    matrix_times,
+    times,
+    within_value,
+)
+from olcvx.expressions.atoms.reductions import largest_shares
 
 # A solver's semidefinite answer has eigenvalues this far below zero, relative to the largest.
 _EIGENVALUE_NOISE = 1e-8
@@ -29,7 +40,7 @@ def _denoised(eigenvalues: Value) -> Value:
     return np.where((floor <= eigenvalues) & (eigenvalues <= 0), 0.0, eigenvalues)
 
 
-def _spectral(function: Callable[..., Value], slope: Callable[..., Value]) -> Rule:
+def _spectral(function: Callable[..., Value], slope: Callable[..., Value], **more: Any) -> Record:
     """A function of the ascending eigenvalues. Its gradient has the argument's eigenvectors."""
 
     def value(atom: Atom, x: Value) -> Value:
@@ -41,14 +52,27 @@ def _spectral(function: Callable[..., Value], slope: Callable[..., Value]) -> Ru
         eigenvalues, vectors = np.linalg.eigh(_symmetric(call.args[0]))
         return [_compose(vectors, times(weight[..., None], slope(call.atom, eigenvalues)))]
 
-    return Rule(value, adjoint)
+    return Record(value, adjoint, **more)
+
+
+def _minus_trace_of(name: str, **more: Any) -> Record:
+    """Minus the sum of a named function of the eigenvalues."""
+    function = Function(name)
+    return _spectral(
+        lambda atom, w: -function.value(_denoised(w)).sum(-1),
+        lambda atom, w: -function.slope(_denoised(w)),
+        composition=lambda atom, x: (
+            Composition(Function(f"matrix_{name}"), x, -1) if x.ndim == 2 else None
+        ),
+        **more,
+    )
 
 
 def _top_shares(atom: Atom, eigenvalues: Value) -> Value:
     return largest_shares(eigenvalues.shape[-1], getattr(atom, "k", 1))
 
 
-def _singular(shares: Callable[[Value], Value]) -> Rule:
+def _singular(shares: Callable[[Value], Value]) -> Record:
     """A weighted sum of the descending singular values."""
 
     def value(atom: Atom, x: Value) -> Value:
@@ -60,7 +84,21 @@ def _singular(shares: Callable[[Value], Value]) -> Rule:
         left, values, right = np.linalg.svd(np.atleast_2d(x), full_matrices=False)
         return [times(weight, (left * shares(values)) @ right).reshape(x.shape)]
 
-    return Rule(value, adjoint)
+    return Record(value, adjoint, inverse=within_value, degrees=degrees(1))
+
+
+def _quad_form(atom: Atom, x: Value, P: Value) -> Value:
+    return np.vdot(x, P @ x)
+
+
+def _quad_form_composition(atom: Atom, x: Any, P: Any) -> Composition | None:
+    sign = 1 if atom.is_atom_convex() else -1
+    return Composition(Function("quadratic", data=sign * P), x, sign) if is_known(P) else None
+
+
+def _quad_form_knee(atom: Atom) -> Value:
+    weights = np.abs(atom.args[1].value.diagonal()) if atom.args[1].is_constant() else np.ones(1)
+    return np.where(weights > 0, weights**-0.5, 0.0)
 
 
 def _quad_form_adjoint(call: Call, weight: Value) -> list[Value]:
@@ -97,7 +135,8 @@ def _quantum_rel_entr_adjoint(call: Call, weight: Value) -> list[Value]:
     (own, own_vectors), (other, vectors) = np.linalg.eigh(X), np.linalg.eigh(Y)
     own, other = _denoised(own), _denoised(other)
     to_X = _compose(own_vectors, np.log(own) + 1) - _compose(vectors, np.log(other))
-    # The derivative of the matrix logarithm multiplies by its divided differences.
+    # By the Daleckii–Krein formula, the derivative of the matrix logarithm multiplies by its
+    # divided differences.
     low, high = np.minimum.outer(other, other), np.maximum.outer(other, other)
     divided = np.where(low == high, 1 / low, np.log1p((high - low) / low) / (high - low))
     inner = times(divided, vectors.T @ X @ vectors)
@@ -105,23 +144,38 @@ def _quantum_rel_entr_adjoint(call: Call, weight: Value) -> list[Value]:
     return [times(weight, to_X), times(weight, to_Y)]
 
 
-_TOP_EIGENVALUES = _spectral(lambda atom, w: w @ _top_shares(atom, w), _top_shares)
+_TOP = _spectral(lambda atom, w: w @ _top_shares(atom, w), _top_shares, degrees=degrees(1))
 
-RULES = {
-    QuadForm: Rule(lambda atom, x, P: np.vdot(x, P @ x), _quad_form_adjoint, accepts_sparse=True),
-    MatrixFrac: Rule(_matrix_frac, _matrix_frac_adjoint),
-    cp.lambda_max: _TOP_EIGENVALUES,
-    cp.lambda_sum_largest: _TOP_EIGENVALUES,
-    cp.log_det: _spectral(
-        lambda atom, w: np.log(_denoised(w)).sum(-1), lambda atom, w: 1 / _denoised(w)
+RECORDS = {
+    cp.QuadForm: Record(
+        _quad_form,
+        _quad_form_adjoint,
+        "quad_form",
+        of_rows=lambda atom, x, P: np.einsum(
+            "...i,...ij,...j", x, P.reshape(len(P), x.shape[1], -1), x
+        ),
+        sparse_value=_quad_form,
+        composition=_quad_form_composition,
+        degrees=degrees(2, 1),
+        knee=_quad_form_knee,
+        size=lambda atom, x, P: (np.max(P.peak.diagonal() * np.ravel(own) ** 2) for own in x),
+    ),
+    cp.MatrixFrac: Record(_matrix_frac, _matrix_frac_adjoint, degrees=degrees(2, -1)),
+    **dict.fromkeys([cp.lambda_max, cp.lambda_sum_largest], _TOP),
+    cp.log_det: _minus_trace_of(
+        "log",
+        degrees=degrees(0),
+        offset=lambda m, u: np.log(np.broadcast_to(m, u.shape).diagonal()).sum(),
+    ),
+    cp.von_neumann_entr: _minus_trace_of(
+        "entropy", degrees=degrees(1), offset=lambda m, u: -np.log(m) * cp.trace(u)
     ),
     cp.tr_inv: _spectral(
-        lambda atom, w: (1 / np.where(w > 0, w, 0.0)).sum(-1), lambda atom, w: -(_denoised(w) ** -2)
+        lambda atom, w: (1 / np.where(w > 0, w, 0.0)).sum(-1),
+        lambda atom, w: -(_denoised(w) ** -2),
+        degrees=degrees(-1),
     ),
-    cp.von_neumann_entr: _spectral(
-        lambda atom, w: entr(_denoised(w)).sum(-1), lambda atom, w: -1 - np.log(_denoised(w))
-    ),
-    cp.quantum_rel_entr: Rule(_quantum_rel_entr, _quantum_rel_entr_adjoint),
+    cp.quantum_rel_entr: Record(_quantum_rel_entr, _quantum_rel_entr_adjoint, degrees=degrees(1)),
     cp.sigma_max: _singular(lambda values: np.arange(values.size) == 0),
     cp.normNuc: _singular(np.sign),
 }

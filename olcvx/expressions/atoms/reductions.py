@@ -6,21 +6,37 @@ row. Its slope takes those numbers as a column too, and is shaped like `rows`.
 
 from collections.abc import Callable
 from math import prod
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.geo_mean import GeoMean
 
-from olcvx.expressions.calculus.rule import Atom, Call, Rule, Value, times
+from olcvx.expressions.atoms.functions import Function
+from olcvx.expressions.atoms.record import (
+    Atom,
+    Call,
+    Composition,
+    Record,
+    Value,
+    at_least_value,
+    at_most_value,
+    degrees,
+    is_known,
+    times,
+    within_value,
+)
 
 
-def _reduction(function: Callable[..., Value], slope: Callable[..., Value]) -> Rule:
+def _reduction(function: Callable[..., Value], slope: Callable[..., Value], **more: Any) -> Record:
+    """Unless `more` says otherwise, the atom grows in step with its argument."""
+
     def adjoint(call: Call, weight: Value) -> list[Value]:
         atom, (x,) = call.atom, call.args
         slopes = slope(atom, _rows(atom, x), call.value.reshape(-1, 1))
         return [_from_rows(atom, times(weight.reshape(-1, 1), slopes), x.shape)]
 
-    return Rule(lambda atom, x: function(atom, _rows(atom, x)), adjoint)
+    more = {"degrees": degrees(1), "of_rows": function} | more
+    return Record(lambda atom, x: function(atom, _rows(atom, x)), adjoint, **more)
 
 
 def _axis_order(atom: Atom, rank: int) -> tuple[list[int], list[int]]:
@@ -67,6 +83,12 @@ def _pnorm_slope(atom: Atom, rows: Value, norms: Value) -> Value:
     return np.where(norms == 0, np.where(zeros, limit, 0.0), np.abs(rows / norms) ** (p - 1))
 
 
+def _pnorm_composition(atom: Atom, x: Any) -> Composition:
+    if (p := float(atom.p)) > 1:
+        return Composition(Function("norm", p), x)
+    return Composition(Function("mean", p, (1.0,) * (x.size // atom.size)), x, -1)
+
+
 def _log_sum_exp(atom: Atom, rows: Value) -> Value:
     largest = rows.max(1)
     return largest + np.log(np.exp(rows - largest[:, None]).sum(1))
@@ -93,6 +115,11 @@ def _geo_mean_slope(atom: Atom, rows: Value, means: Value) -> Value:
     # At the origin the exponents are a supergradient. Elsewhere a zero entry is steep.
     is_origin = ~times(exponents, rows).any(1, keepdims=True)
     return times(exponents, np.where(is_origin, 1.0, np.where(rows == 0, np.inf, means / rows)))
+
+
+def _geo_mean_composition(atom: Atom, x: Any) -> Composition | None:
+    weights = tuple(_exponents(atom, x.size // atom.size).tolist())
+    return Composition(Function("mean", 0, weights), x, -1) if all(weights) else None
 
 
 def largest_shares(count: int, k: float) -> Value:
@@ -152,23 +179,82 @@ def _quad_over_lin_adjoint(call: Call, weight: Value) -> list[Value]:
     return [times(2 * inverse * weight, x), to_y]
 
 
-RULES = {
-    cp.max: _reduction(lambda atom, rows: rows.max(1), lambda atom, rows, _: _first_largest(rows)),
-    cp.min: _reduction(lambda atom, rows: rows.min(1), lambda atom, rows, _: _first_largest(-rows)),
+def _quad_over_lin_inverse(atom: Atom, lower: Any, upper: Any, low: Any) -> tuple[Any, Any]:
+    divisor = atom.args[1]
+    reach = np.inf if divisor.variables() else np.sqrt(upper * np.max(divisor.value))
+    return -reach, reach
+
+
+def _with_axis(atom: Atom, x: Any) -> Atom:
+    """CVXPY's own copy of these norms forgets their axis."""
+    return type(atom)(x, axis=atom.axis, keepdims=atom.keepdims)
+
+
+_PNORM = _reduction(
+    _pnorm,
+    _pnorm_slope,
+    name="pnorm",
+    composition=_pnorm_composition,
+    inverse=lambda atom, lower, upper, low: (-upper, upper) if atom.p > 1 else (-np.inf, np.inf),
+)
+_GEO_MEAN = _reduction(_geo_mean, _geo_mean_slope, composition=_geo_mean_composition)
+
+RECORDS = {
+    cp.max: _reduction(
+        lambda atom, rows: rows.max(1),
+        lambda atom, rows, _: _first_largest(rows),
+        inverse=at_most_value,
+    ),
+    cp.min: _reduction(
+        lambda atom, rows: rows.min(1),
+        lambda atom, rows, _: _first_largest(-rows),
+        inverse=at_least_value,
+    ),
     cp.norm1: _reduction(
-        lambda atom, rows: np.abs(rows).sum(1), lambda atom, rows, _: np.sign(rows)
+        lambda atom, rows: np.abs(rows).sum(1),
+        lambda atom, rows, _: np.sign(rows),
+        composition=lambda atom, x: Composition(Function("even", 1), x),
+        inverse=within_value,
+        rebuilt=_with_axis,
     ),
     cp.norm_inf: _reduction(
         lambda atom, rows: np.abs(rows).max(1),
         lambda atom, rows, _: np.sign(rows) * _first_largest(np.abs(rows)),
+        composition=lambda atom, x: Composition(Function("norm", np.inf), x),
+        inverse=within_value,
+        rebuilt=_with_axis,
     ),
-    cp.Pnorm: _reduction(_pnorm, _pnorm_slope),
-    cp.log_sum_exp: _reduction(_log_sum_exp, _softmax),
-    GeoMean: _reduction(_geo_mean, _geo_mean_slope),
-    cp.sum_largest: _reduction(_sum_largest, _sum_largest_slope),
-    cp.dotsort: Rule(
-        lambda atom, x, weights: np.sort(x, None) @ _sorted_weights(x, weights), _dotsort_adjoint
+    **dict.fromkeys([cp.Pnorm, cp.PnormApprox], _PNORM),
+    **dict.fromkeys([cp.GeoMean, cp.GeoMeanApprox], _GEO_MEAN),
+    cp.log_sum_exp: _reduction(
+        _log_sum_exp,
+        _softmax,
+        composition=lambda atom, x: Composition(Function("log_sum_exp"), x),
+        inverse=at_most_value,
+        degrees=degrees(),
     ),
-    cp.cummax: Rule(_cummax, _cummax_adjoint),
-    cp.quad_over_lin: Rule(_quad_over_lin, _quad_over_lin_adjoint),
+    cp.sum_largest: _reduction(
+        _sum_largest,
+        _sum_largest_slope,
+        inverse=lambda atom, lower, upper, low: (
+            -np.inf,
+            upper if atom.k >= 1 and (low >= 0).all() else np.inf,
+        ),
+    ),
+    cp.dotsort: Record(
+        lambda atom, x, weights: np.sort(x, None) @ _sorted_weights(x, weights),
+        _dotsort_adjoint,
+        degrees=degrees(1, 1),
+    ),
+    cp.cummax: Record(_cummax, _cummax_adjoint, inverse=at_most_value, degrees=degrees(1)),
+    cp.quad_over_lin: Record(
+        _quad_over_lin,
+        _quad_over_lin_adjoint,
+        of_rows=lambda atom, rows, y: (rows**2).sum(1) / y[:, 0],
+        composition=lambda atom, x, y: (
+            Composition(Function("even", 2), x, 1 / y) if is_known(y) or y.is_constant() else None
+        ),
+        inverse=_quad_over_lin_inverse,
+        degrees=degrees(2, -1),
+    ),
 }

@@ -1,0 +1,285 @@
+"""Atoms that add, multiply and rearrange entries."""
+
+from collections.abc import Callable
+from functools import reduce
+from math import prod
+from operator import add
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms.affine.binary_operators import DivExpression
+from cvxpy.atoms.affine.concatenate import Concatenate
+from cvxpy.atoms.affine.diag import diag_mat, diag_vec
+from cvxpy.atoms.affine.hstack import Hstack
+from cvxpy.atoms.affine.index import index, special_index
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.vstack import Vstack
+from cvxpy.atoms.affine.wraps import Wrap
+from scipy.linalg import convolution_matrix
+
+from olcvx._util.arrays import Indices
+from olcvx.expressions.atoms.record import (
+    Atom,
+    Call,
+    Record,
+    Value,
+    degrees,
+    dense,
+    is_sparse,
+    matrix_times,
+    times,
+)
+
+
+def picked_rows(matrix: sp.csr_array, sources: Indices, factors: Value = 1.0) -> sp.csr_array:
+    """These rows, with an empty one for −1. SciPy's own indexing takes several times as long."""
+    lengths = np.where(sources < 0, 0, np.diff(matrix.indptr)[sources])
+    starts = np.append(0, lengths.cumsum())
+    taken = np.repeat(matrix.indptr[sources] - starts[:-1], lengths) + np.arange(starts[-1])
+    data = matrix.data[taken] * (np.repeat(factors, lengths) if np.ndim(factors) else factors)
+    return sp.csr_array((data, matrix.indices[taken], starts), (sources.size, matrix.shape[1]))
+
+
+def _numbers(shape: tuple[int, ...]) -> Indices:
+    return np.arange(prod(shape)).reshape(shape)
+
+
+def entrywise(value: Callable[..., Value], adjoint: Callable[..., Value], **more: Any) -> Record:
+    """An atom that acts on each entry. Where it is affine, its adjoint is also its Jacobian."""
+
+    def matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
+        shape = call.atom.shape
+        factors = np.ravel(adjoint(call, np.ones(shape))[position])
+        if factors.size == inner.shape[0] and (factors == 1).all():
+            return inner
+        sources = np.broadcast_to(_numbers(call.args[position].shape), shape)
+        return picked_rows(inner, sources.ravel(), factors)
+
+    return Record(value, adjoint, is_entrywise=True, matrix=matrix, **more)
+
+
+def _sources(call: Call) -> tuple[Indices, list[int]]:
+    """An atom that only copies entries, applied to their numbers, says where each came from.
+
+    They are numbered from 1, through all the arguments, and each argument's first is given too.
+    """
+    firsts = np.cumsum([1, *(prod(argument.shape) for argument in call.args)]).tolist()
+    numbers = [first + _numbers(a.shape) for first, a in zip(firsts, call.args, strict=False)]
+    return np.ravel(call.atom.numeric(numbers)).astype(np.intp), firsts
+
+
+def _copy_adjoint(call: Call, weight: Value) -> list[Value]:
+    sources, firsts = _sources(call)
+    parts = np.split(np.bincount(sources, np.ravel(weight), firsts[-1]), firsts[:-1])[1:]
+    return [part.reshape(argument.shape) for part, argument in zip(parts, call.args, strict=True)]
+
+
+def _copy_matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
+    sources, firsts = _sources(call)
+    own = sources - firsts[position]
+    return picked_rows(inner, np.where((own >= 0) & (own < inner.shape[0]), own, -1))
+
+
+def by_probing(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
+    """The matrix of an atom that is linear in this argument, from its value at each unit vector."""
+    probes, columns = list(map(dense, call.args)), []
+    probes[position] = probe = np.zeros(call.args[position].shape)
+    for entry in range(probe.size):
+        probe.flat[entry] = 1
+        columns.append(np.array(call.atom.numeric(probes)).ravel())
+        probe.flat[entry] = 0
+    return sp.csr_array(np.column_stack(columns)) @ inner
+
+
+def _sparse_sum(atom: Atom, *terms: Value) -> Value:
+    return reduce(add, terms if all(map(is_sparse, terms)) else map(dense, terms))
+
+
+def _pass_on(call: Call, weight: Value) -> list[Value]:
+    return [weight] * len(call.args)
+
+
+def _sparse_multiply(atom: Atom, left: Value, right: Value) -> Value:
+    if is_sparse(left):
+        return left.multiply(right).tocsr()
+    return right.multiply(left).tocsr() if is_sparse(right) else left * right
+
+
+def _multiply_adjoint(call: Call, weight: Value) -> list[Value]:
+    others = zip(reversed(call.args), call.varies, strict=True)
+    return [times(weight, dense(other)) if varies else None for other, varies in others]
+
+
+def _divide_adjoint(call: Call, weight: Value) -> list[Value]:
+    scaled = weight / dense(call.args[1])
+    return [scaled, -times(scaled, call.value) if call.varies[1] else None]
+
+
+def _matmul(atom: Atom, left: Value, right: Value) -> Value:
+    return left @ right if is_sparse(left) or is_sparse(right) else matrix_times(left, right)
+
+
+def _matmul_adjoint(call: Call, weight: Value) -> list[Value]:
+    left, right = call.args
+    if left.ndim == right.ndim == 1:
+        return _multiply_adjoint(call, weight)
+    if right.ndim == 1:
+        right, weight = dense(right)[:, None], weight[..., None]
+    if left.ndim == 1:
+        left, weight = dense(left)[None, :], weight[..., None, :]
+    to_left = matrix_times(weight, _flipped(right)) if call.varies[0] else None
+    to_right = matrix_times(_flipped(left), weight) if call.varies[1] else None
+    if to_right is not None and call.args[1].ndim == 1:
+        to_right = to_right[..., 0]
+    return [to_left, to_right]
+
+
+def _flipped(matrices: Value) -> Value:
+    return matrices.T if matrices.ndim == 2 else matrices.swapaxes(-1, -2)
+
+
+def _matmul_matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
+    constant, shape = call.args[1 - position], call.args[position].shape
+    if max(constant.ndim, len(shape)) > 2:
+        # A batch: list every product left[..., i, j] * right[..., j, k].
+        pair = [dense(constant), _numbers(shape)]
+        left, right = pair if position else pair[::-1]
+        left, right = np.atleast_2d(left), right[:, None] if right.ndim == 1 else right
+        pair = list(np.broadcast_arrays(left[..., None], right[..., None, :, :]))
+        rows = _numbers(pair[0][..., :1, :].shape) + 0 * pair[position]
+        entries = pair[1 - position].ravel(), (rows.ravel(), pair[position].ravel())
+        return sp.csr_array(entries, (call.atom.size, prod(shape))) @ inner
+    if constant.ndim == 1:
+        factor = sp.csr_array(dense(constant)[None])
+    else:
+        factor = sp.csr_array(constant if position else constant.T)
+    if len(shape) == 2:
+        pair = [factor, sp.eye_array(shape[1])] if position else [sp.eye_array(shape[0]), factor]
+        factor = sp.csr_array(sp.kron(*pair, format="csr"))
+    return factor @ inner
+
+
+def _sum_adjoint(call: Call, weight: Value) -> list[Value]:
+    if call.atom.axis is not None and not call.atom.keepdims and call.args[0].ndim:
+        weight = np.expand_dims(weight, call.atom.axis)
+    return [np.full(call.args[0].shape, weight)]
+
+
+def _sum_matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
+    (totals,), size = _sum_adjoint(call, _numbers(call.atom.shape)), inner.shape[0]
+    entries = np.ones(size), (totals.ravel(), np.arange(size))
+    return sp.csr_array(entries, (call.atom.size, size)) @ inner
+
+
+def _cumsum_adjoint(call: Call, weight: Value) -> list[Value]:
+    axis = call.atom.axis if weight.ndim else None
+    return [np.flip(np.cumsum(np.flip(weight, axis), axis), axis).reshape(call.args[0].shape)]
+
+
+def _slice_adjoint(call: Call, weight: Value) -> list[Value]:
+    gradient = np.zeros(call.args[0].shape)
+    gradient[call.atom._orig_key] = weight
+    return [gradient]
+
+
+def _transpose_adjoint(call: Call, weight: Value) -> list[Value]:
+    axes = call.atom.axes
+    return [weight.transpose(None if axes is None else np.argsort(np.mod(axes, len(axes))))]
+
+
+def _trace_adjoint(call: Call, weight: Value) -> list[Value]:
+    return [np.where(np.eye(call.args[0].shape[-1], dtype=bool), weight[..., None, None], 0.0)]
+
+
+def _kron_adjoint(call: Call, weight: Value) -> list[Value]:
+    left, right = call.args
+    rank = max(left.ndim, right.ndim)
+    outer, inner = ((1,) * (rank - side.ndim) + side.shape for side in call.args)
+    blocks = weight.reshape(np.column_stack([outer, inner]).ravel())
+    table = blocks.transpose(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2)).reshape(left.size, -1)
+    return [
+        matrix_times(table, right.ravel()).reshape(left.shape),
+        matrix_times(left.ravel(), table).reshape(right.shape),
+    ]
+
+
+def _convolve_adjoint(call: Call, weight: Value) -> list[Value]:
+    def correlate(other: Value, size: int) -> Value:
+        if np.isfinite(weight).all():
+            return np.correlate(weight.ravel(), other.ravel(), "valid")
+        return matrix_times(weight.ravel(), convolution_matrix(other.ravel(), size))
+
+    pairs = zip(call.args, reversed(call.args), strict=True)
+    return [correlate(other, own.size).reshape(own.shape) for own, other in pairs]
+
+
+def _broadcast(atom: Atom, x: Value) -> Value:
+    return np.broadcast_to(dense(x), atom.shape)
+
+
+def _transposed(atom: Atom, x: Value) -> Value:
+    return x.transpose(atom.axes)
+
+
+def _negated(atom: Atom, x: Value) -> Value:
+    return -x
+
+
+_IDENTITY = entrywise(lambda atom, x: x, _pass_on, name="identity", sparse_value=lambda atom, x: x)
+_COPY = Record(lambda atom, *args: atom.numeric(list(args)), _copy_adjoint, matrix=_copy_matrix)
+_PICK = _COPY._replace(name="pick")
+_CONVOLUTION = Record(
+    lambda atom, a, b: np.convolve(a.ravel(), b.ravel()), _convolve_adjoint, matrix=by_probing
+)
+
+RECORDS = {
+    cp.AddExpression: entrywise(
+        lambda atom, *terms: reduce(add, terms), _pass_on, name="add", sparse_value=_sparse_sum
+    ),
+    NegExpression: entrywise(
+        _negated, lambda call, weight: [-weight], name="negate", sparse_value=_negated
+    ),
+    cp.multiply: entrywise(
+        lambda atom, a, b: a * b, _multiply_adjoint, sparse_value=_sparse_multiply
+    ),
+    DivExpression: entrywise(
+        lambda atom, a, b: a / b,
+        _divide_adjoint,
+        name="divide",
+        sparse_value=lambda atom, a, b: a * (1 / dense(b)) if is_sparse(a) else a / dense(b),
+    ),
+    Promote: entrywise(
+        lambda atom, x: np.zeros(atom.shape) + x, _pass_on, name="pick", sparse_value=_broadcast
+    ),
+    cp.broadcast_to: entrywise(_broadcast, _pass_on, name="pick"),
+    cp.imag: entrywise(lambda atom, x: np.zeros(x.shape), lambda call, w: [np.zeros(w.shape)]),
+    **dict.fromkeys([*Wrap.__subclasses__(), cp.conj, cp.real], _IDENTITY),
+    cp.MulExpression: Record(
+        _matmul, _matmul_adjoint, "matmul", sparse_value=_matmul, matrix=_matmul_matrix
+    ),
+    cp.Sum: Record(lambda atom, x: x.sum(atom.axis), _sum_adjoint, "sum", matrix=_sum_matrix),
+    # CVXPY gives a running sum variables of its own, which need a unit too.
+    cp.cumsum: Record(
+        lambda atom, x: x.cumsum(atom.axis), _cumsum_adjoint, matrix=by_probing, degrees=degrees(1)
+    ),
+    cp.Trace: Record(
+        lambda atom, x: x.trace(axis1=-2, axis2=-1), _trace_adjoint, "trace", matrix=by_probing
+    ),
+    cp.kron: Record(lambda atom, a, b: np.kron(a, b), _kron_adjoint, matrix=by_probing),
+    **dict.fromkeys([cp.conv, cp.convolve], _CONVOLUTION),
+    index: _PICK._replace(value=lambda atom, x: x[atom._orig_key], adjoint=_slice_adjoint),
+    cp.reshape: _PICK._replace(
+        value=lambda atom, x: x.reshape(atom.shape, order=atom.order),
+        adjoint=lambda call, weight: [weight.reshape(call.args[0].shape, order=call.atom.order)],
+    ),
+    cp.transpose: _PICK._replace(
+        value=_transposed, adjoint=_transpose_adjoint, sparse_value=_transposed
+    ),
+    **dict.fromkeys([special_index, diag_mat, cp.upper_tri], _PICK),
+    **dict.fromkeys([diag_vec, Concatenate], _COPY),
+    Hstack: _COPY._replace(name="hstack"),
+    Vstack: _COPY._replace(name="vstack"),
+}

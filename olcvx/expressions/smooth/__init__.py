@@ -1,1 +1,0 @@
-"""A tree as its smooth atoms, and the cone program that ties them together."""
