@@ -29,7 +29,6 @@ from olcvx.learners.rftl import RFTL
 from olcvx.learners.sleeping import Sleeping
 from olcvx.learners.switching import Switching
 from olcvx.learners.tracking import Tracking
-from olcvx.learners.variants import OptimisticRFTL, PenalizedRFTL
 from olcvx.learners.weighted_majority import RandomizedWeightedMajority
 from olcvx.losses import (
     Absolute,
@@ -82,10 +81,8 @@ __all__ = [
     "OlcvxError",
     "OlcvxWarning",
     "OnlineNewtonStep",
-    "OptimisticRFTL",
     "ParameterFree",
     "PathPolytope",
-    "PenalizedRFTL",
     "Pinball",
     "PrimalDual",
     "RFTL",

@@ -92,7 +92,7 @@ def zero_sum(A: Any, minimizer: Learner, maximizer: Learner, rounds: int) -> Gam
     rounds = whole_number(rounds, "rounds")
     first, second = Record(minimizer), Record(maximizer)
     for _ in range(rounds):
-        x, y = minimizer.flat_action(), maximizer.flat_action()
+        x, y = minimizer.protocol.flat_action(), maximizer.protocol.flat_action()
         first.add(minimizer.play_round(minimizer.K.layout.unflatten(payoffs @ y)))
         second.add(maximizer.play_round(maximizer.K.layout.unflatten(-x @ payoffs)))
     return Game(payoffs, (Run(first), Run(second)))

@@ -14,9 +14,12 @@ from olcvx.errors import DeclarationError, InputError, UnboundedError
 from olcvx.expressions.layout import Action
 from olcvx.learners.discretized import Discretized
 from olcvx.learners.ftl import FTL
+from olcvx.learners.parts import guarantee
 from olcvx.learners.parts.base import Learner
 from olcvx.learners.parts.inputs import flat_in_order
 from olcvx.learners.parts.rates import Given, Tuned
+from olcvx.learners.parts.records import ComparatorTerm
+from olcvx.learners.parts.regularized import Regularized, leader_of
 from olcvx.learners.primal_dual import PrimalDual
 from olcvx.learners.rftl import RFTL
 from olcvx.learners.weighted_majority import RandomizedWeightedMajority
@@ -87,7 +90,8 @@ def audit(
 
 def _plays_as(learner: Learner, kind: type[Learner]) -> bool:
     """Whether the learner is that algorithm, and not a variant that its theorem does not cover."""
-    if isinstance(learner, RFTL) and (learner.takes_hints or learner.geometry.penalty is not None):
+    driver = learner.protocol.driver
+    if driver and (driver.hints is not None or driver.minimizer.penalty is not None):
         return False
     parts = ("next_action", "learn", "observe", "objective", "advance")
     return all(getattr(type(learner), part, None) is getattr(kind, part, None) for part in parts)
@@ -104,7 +108,7 @@ class _Proof:
         self.bound = run.bound if against is None else run.bound_against(against)
         self.term = None
         if self.bound is not None and self.record.is_current:
-            self.term = self.learner.comparator_term(self.start, self.u)
+            self.term = self._comparator_term(self.bound)
         regrets = np.diff(self.record.regret_curve(self.u), prepend=0)
         whom = run.comparator if against is None else "the point given"
         self.audit = Audit(f"{type(self.learner).__name__} over {self.T:,} rounds, against {whom}")
@@ -134,6 +138,19 @@ class _Proof:
         if not np.isfinite(self.deltas.sum() + self.to_u):
             self.term = None
 
+    def _comparator_term(self, bound: float) -> ComparatorTerm | None:
+        """What the comparator adds to Σ δ_t, unless the bound has further terms."""
+        learner, (first, *_, last) = self.learner, self.record.entries
+        if last.slope is not first.slope:
+            return None
+        if isinstance(learner, Regularized):
+            states = self.start.protocol.own, learner.protocol.own
+            return guarantee.comparator_term(learner.protocol.driver, learner, *states, self.u)
+        if not isinstance(learner, FTL | Discretized):
+            return None
+        size = log(learner.state.total.size) if isinstance(learner, Discretized) else 0.0
+        return ComparatorTerm(size, bound - last.stability + first.stability - last.weight * size)
+
     def _comparator(self, against: Action | None) -> Array:
         run = self.run
         if against is None:
@@ -143,7 +160,7 @@ class _Proof:
                 raise UnboundedError(f"{error} That is run.audit(against=u).") from None
         if not run.record.is_current:
             raise DeclarationError("A Parameter has changed since the run, so leave out against.")
-        u = flat_in_order(run.K, against, self.learner.loss_labels, "against")
+        u = flat_in_order(run.K, against, self.learner.protocol.labels, "against")
         if not run.K.contains(run.K.layout.unflatten(u)):
             raise InputError("against lies outside K, and the theorems compare with points of K.")
         return u
@@ -205,12 +222,12 @@ class _Proof:
     def on_a_grid(self) -> None:
         assert isinstance(self.learner, Discretized)
         losses = list(self.record.functions)
-        luck = self.run.losses - [loss.expected for loss in losses]
-        self.deltas, self.carried = self.deltas - luck, self.carried + luck.sum()
-        self.to_u += luck.sum()
+        chance = self.run.losses - [loss.expected for loss in losses]
+        self.deltas, self.carried = self.deltas - chance, self.carried + chance.sum()
+        self.to_u += chance.sum()
         self.audit.notes.append(
-            f"The expected regret is {self.audit.regret - luck.sum():.6g}. The diameter terms "
-            f"include the luck of the draws, {luck.sum():+.6g}."
+            f"The expected regret is {self.audit.regret - chance.sum():.6g}. The diameter terms "
+            f"include what the draws cost by chance, {chance.sum():+.6g}."
         )
         self._lemma("the run's bound", "Σ δ_t + ln N/η", self.deltas)
         self._by_hoeffding(max(loss.spread for loss in losses), self.learner.state.total.size)
@@ -244,7 +261,7 @@ class _Proof:
             self._theorem(found.lam.value and found.lam.value / 2, _RFTL, *self._D(), size)
         else:
             if not np.ptp(self.weights):
-                following = np.vstack([self.actions[1:], learner.leader().point])
+                following = np.vstack([self.actions[1:], leader_of(learner).point])
                 moves = np.sum(gradients * (self.actions - following), axis=1)
                 self._lemma("stability lemma", f"Σ g_t·(x_t − x_{{t+1}}) + {size}/η", moves)
             audit.used = [found.D, found.lam]

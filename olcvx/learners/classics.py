@@ -3,6 +3,7 @@
 from math import log
 
 from olcvx.learners.parts.rates import Eta
+from olcvx.learners.parts.regularized import configure
 from olcvx.learners.primal_dual import PrimalDual
 from olcvx.learners.rftl import RFTL
 from olcvx.regularizers import entropy, euclidean
@@ -12,7 +13,11 @@ from olcvx.sets.action_set import ActionSet, simplex
 class MultiplicativeUpdates(RFTL):
     """RFTL with entropy on the simplex: x is proportional to exp(−η·past losses).
 
-    Without `eta` it is AdaHedge.
+    Args:
+        n: The number of experts.
+        eta: The learning rate, as for `RFTL`. Without it this is AdaHedge (de Rooij, van Erven,
+            Grünwald and Koolen, 2014).
+        solver: A CVXPY solver to use for every step.
 
     >>> learner = MultiplicativeUpdates(2, eta=log(3))
     >>> learner.update([1, 0])
@@ -27,9 +32,15 @@ class MultiplicativeUpdates(RFTL):
 
 
 class GradientDescent(PrimalDual):
-    """The primal-dual algorithm with ½‖x‖²: x_{t+1} is the point of K nearest x_t − η g_t.
+    """Online gradient descent (Zinkevich, 2003): x_{t+1} is the point of K nearest x_t − η_t g_t.
 
-    With `lazy`, it is the point nearest −η·(g_1 + … + g_t). The options are those of `RFTL`.
+    Args:
+        K: The action set.
+        eta: A number, or a function of the round: 1/(αt) has logarithmic regret on α-strongly
+            convex losses. Left out, it tunes itself as that of `PrimalDual` with ½‖x‖² does.
+        lazy: Whether to play the point nearest −η_t·(g_1 + … + g_t) instead.
+        solver: A CVXPY solver to use for every step.
+        scale: As for `RFTL`.
 
     >>> import olcvx as ol
     >>> learner = GradientDescent(ol.ball(2), eta=1)
@@ -48,3 +59,4 @@ class GradientDescent(PrimalDual):
         scale: float | None = None,
     ) -> None:
         super().__init__(K, euclidean, eta, lazy, solver=solver, scale=scale)
+        configure(self, is_anchored=eta is None or bool(lazy))

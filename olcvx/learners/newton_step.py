@@ -2,18 +2,26 @@
 
 from dataclasses import dataclass
 from math import hypot, inf, sqrt
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from olcvx._util.arrays import Array
+from olcvx._util.arrays import Array, Mask
 from olcvx._util.checks import positive_number
 from olcvx.errors import DeclarationError
+from olcvx.expressions.layout import Action
 from olcvx.geometry import extent
+from olcvx.geometry.geometry import Geometry
+from olcvx.learners.parts.base import Learner
 from olcvx.learners.parts.curvature import Curvature, curvature
-from olcvx.learners.parts.minimizer import MinimizerState
-from olcvx.learners.parts.proximal import Proximal, QuadraticSum
+from olcvx.learners.parts.driver import REACH_SHARE, Driver, DriverState
+from olcvx.learners.parts.metric import QuadraticSum
+from olcvx.learners.parts.minimizer import Minimizer
+from olcvx.learners.parts.rates import Rate
 from olcvx.learners.parts.records import Objective
+from olcvx.learners.parts.regularized import Hints, Regularized, begin
+from olcvx.losses import gradient_of
+from olcvx.regularizers import euclidean
 from olcvx.sets.action_set import ActionSet
 
 # Each round solves a problem with a dense matrix over the entries of x.
@@ -21,17 +29,43 @@ SIZE_LIMIT = 2_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class NewtonState(MinimizerState):
+class NewtonState(DriverState):
     radius: float
+    """How far K reaches from x_1; infinite if it has no limit."""
     length: float = 0.0
     """The root of the gradients' squared lengths."""
-    pull: QuadraticSum
-    bend: QuadraticSum
+    epsilon: float | None = None
+    """ε, where it has fallen behind `ridge`."""
+    ridge: QuadraticSum
+    """The rises of ε, each around its step."""
+    hessian: QuadraticSum
+    """The losses' quadratics, each around its action."""
     is_below: bool = True
     """Whether every round's quadratic is proved to lie below its loss."""
 
+    learned: ClassVar = (*DriverState.learned, "length", "epsilon", "ridge", "hessian", "is_below")
 
-class OnlineNewtonStep(Proximal):
+    @property
+    def present_epsilon(self) -> float:
+        return float(self.ridge.metric[0]) if self.epsilon is None else self.epsilon
+
+    def faded(self, factor: float) -> Self:
+        past = {"ridge": self.ridge.scaled(factor), "hessian": self.hessian.scaled(factor)}
+        length, epsilon = factor * self.length, factor * self.present_epsilon
+        return super().faded(factor).replace(length=length, epsilon=epsilon, **past)
+
+    def growth_since(self, start: Self, u: Array) -> float:
+        # Where the quadratics lie below the losses, the comparator has paid for them already.
+        unpaid = 0.0 if self.is_below else self.hessian.rise_since(start.hessian, u)
+        return self.ridge.rise_since(start.ridge, u) + unpaid
+
+    def adapted(self, learner: Any, fresh: Self, is_new: Mask) -> Self:
+        epsilon = float(self.ridge.metric.max()) if self.epsilon is None else self.epsilon
+        state = self.replace(radius=fresh.radius, epsilon=epsilon)
+        return DriverState.adapted(state, learner, fresh, is_new)
+
+
+class OnlineNewtonStep(Regularized):
     """For exp-concave losses, such as `LogWealth`, `Squared` and `Logistic`: regret O(n log T).
 
         x_{t+1} minimizes  Σ_s [g_s·x + β/2·(g_s·(x − x_s))²] + ε/2·‖x − x_1‖²  over K
@@ -47,6 +81,12 @@ class OnlineNewtonStep(Proximal):
             gradient descent, which the learner becomes on losses that do not curve.
         shrink: A factor on the Newton point, the δ of that paper. Unless it is 1 there is no bound.
         solver: A CVXPY solver to use for every step.
+        hints: As for `RFTL`.
+        prior: As for `RFTL`.
+        forgetting: As for `RFTL`.
+
+    Raises:
+        DeclarationError: x has too many entries, or an option cannot be used.
 
     >>> import olcvx as ol
     >>> learner = ol.OnlineNewtonStep(ol.box(-9, 9), epsilon=2)
@@ -56,8 +96,6 @@ class OnlineNewtonStep(Proximal):
     2.0
     """
 
-    not_saved = ("_beta", "_epsilon", "_shrink")
-
     def __init__(
         self,
         K: ActionSet,
@@ -66,62 +104,78 @@ class OnlineNewtonStep(Proximal):
         epsilon: float | None = None,
         shrink: float = 1.0,
         solver: str | None = None,
+        hints: Hints = None,
+        prior: Action | None = None,
+        forgetting: float = 1.0,
     ) -> None:
-        if isinstance(K, ActionSet) and K.layout.size > SIZE_LIMIT:
+        Learner.__init__(self, K)
+        if (size := K.layout.size) > SIZE_LIMIT:
             raise DeclarationError(
                 f"Online Newton Step keeps a dense matrix, so x may have {SIZE_LIMIT:,} entries; "
-                f"it has {K.layout.size:,}. Use AdaGrad."
+                f"it has {size:,}. Use AdaGrad."
             )
-        super().__init__(K, solver)
-        self._beta = None if beta is None else positive_number(beta, "beta")
-        self._epsilon = None if epsilon is None else positive_number(epsilon, "epsilon")
-        self._shrink = positive_number(shrink, "shrink")
-        size = K.layout.size
-        self.state = NewtonState(
-            total=np.zeros(size),
-            radius=extent.radius(self.geometry),
-            pull=QuadraticSum.zero(size),
-            bend=QuadraticSum.zero(size, size),
-            stability=0.0 if self._shrink == 1 else None,
+        self.geometry = Geometry(K, euclidean, solver)
+        self.geometry.prepare()
+        options = {
+            "beta": None if beta is None else positive_number(beta, "beta"),
+            "epsilon": None if epsilon is None else positive_number(epsilon, "epsilon"),
+            "shrink": None if positive_number(shrink, "shrink") == 1 else float(shrink),
+        }
+        radius = extent.radius(self.geometry)
+        driver = Driver(
+            Minimizer(self.geometry),
+            "proximal",
+            is_guarded=beta is None or epsilon is None,
+            is_projected=shrink == 1,
+            has_reach=epsilon is None and radius == inf,
+            options=options,
         )
+        ridge, hessian = QuadraticSum.zero(size), QuadraticSum.zero(size, size)
+        state = NewtonState(
+            rate=Rate(), total=np.zeros(size), radius=radius, ridge=ridge, hessian=hessian
+        )
+        begin(self, driver, state, hints=hints, prior=prior, forgetting=forgetting)
+        if shrink != 1:
+            self.protocol.give_up_bound()
 
     def objective(self, state: NewtonState) -> Objective:
-        cost = self._shrink * (state.total - state.bend.moment - state.pull.moment)
-        return Objective(cost, 0.0, 0.0, state.bend.metric + np.diag(state.pull.metric))
+        """The past gradients, their quadratics and the ridge."""
+        shrink = self.protocol.driver.options["shrink"] or 1.0
+        cost = shrink * (state.total - state.hessian.moment - state.ridge.moment)
+        ridge = state.present_epsilon * np.eye(cost.size)
+        return Objective(cost, 0.0, 0.0, state.hessian.metric + ridge)
 
     def advance(self, state: Any, gradient: Array) -> NewtonState:
         """Add a quadratic that touches the loss at the action played."""
         if not gradient.any():
             return state
-        played, x = self.settling, state.step.point
-        beta, is_proved = Curvature(self._beta or 0.0, False)
-        if self._beta is None and played is not None:
-            beta, is_proved = curvature(self.geometry, played.loss, played.action, gradient)
+        options, played, x = self.protocol.driver.options, self.settling, state.step.point
+        beta, is_proved = Curvature(options["beta"] or 0.0, False)
+        if not options["beta"] and played and played.loss:
+            slope = gradient_of(played.loss, played.action)
+            beta, is_proved = curvature(self.geometry, played.loss, played.action, slope)
         length, root = hypot(state.length, float(np.linalg.norm(gradient))), sqrt(beta) * gradient
-        radius = state.radius if state.radius < inf else 1 + float(np.linalg.norm(x))
-        epsilon = self._epsilon or min(1 / (beta * radius**2) if beta else inf, length / radius)
+        before, radius = state.present_epsilon, state.radius
+        if radius < inf:
+            distance = float(np.linalg.norm(x - self.geometry.centre.point))
+            radius = max(radius, REACH_SHARE * distance)
+        reach = radius if radius < inf else state.reach
+        epsilon = options["epsilon"] or max(
+            min(1 / (beta * reach**2) if beta else inf, length / reach),
+            min(before, length / reach),
+        )
         return state.replace(
-            total=state.total + gradient,
+            total=state.total + gradient + max(before - epsilon, 0.0) * x,
             length=length,
+            radius=radius,
+            epsilon=epsilon,
             is_below=state.is_below and is_proved,
-            bend=state.bend.plus(np.outer(root, root), x if played is None else played.action),
-            pull=state.pull.plus(np.maximum(epsilon - state.pull.metric, 0), x),
+            hessian=state.hessian.plus(np.outer(root, root), played.action if played else x),
+            ridge=state.ridge.plus(np.full(x.size, max(epsilon - before, 0.0)), x),
         )
 
-    def growth_since(self, start: NewtonState, u: Array) -> float:
-        # Where the quadratics lie below the losses, the comparator has paid for them already.
-        bend = 0.0 if self.state.is_below else self.state.bend.rise_since(start.bend, u)
-        return self.state.pull.rise_since(start.pull, u) + bend
-
-    def declared_parts(self) -> dict[str, Any]:
-        shrink = None if self._shrink == 1 else self._shrink
-        return super().declared_parts() | {
-            "beta": self._beta,
-            "epsilon": self._epsilon,
-            "shrink": shrink,
-        }
-
     def parameters_moved(self) -> None:
+        """Forget the leader. Before the first round, also measure K again."""
         super().parameters_moved()
         if not self.rounds:
             self.state = self.state.replace(radius=extent.radius(self.geometry))

@@ -1,22 +1,35 @@
-"""The primal-dual algorithm, or mirror descent."""
+"""Online mirror descent, and dual averaging."""
 
 from typing import Any
 
 from olcvx._util.arrays import Array
+from olcvx.learners.parts.driver import DriverState
 from olcvx.learners.parts.rates import Eta
-from olcvx.learners.parts.regularized import RegularizedState
+from olcvx.learners.parts.regularized import Hints, configure
 from olcvx.learners.rftl import RFTL
 from olcvx.sets.action_set import ActionSet
 
 
 class PrimalDual(RFTL):
-    """Step against the gradient in the dual space, and project back onto K.
+    """Online mirror descent: step against the gradient in the dual space, and project onto K.
 
         greedy:  ∇R(y_{t+1}) = ∇R(x_t) − η g_t        lazy:  ∇R(y_{t+1}) = ∇R(y_t) − η g_t
 
-    x_{t+1} is the Bregman projection of y_{t+1}. The lazy form is RFTL. When η changes, the greedy
-    form also leans towards x_1, which keeps its regret bound (Fang and others, 2020).
-    The other arguments are those of `RFTL`.
+    x_{t+1} is the Bregman projection of y_{t+1}. When η falls, the greedy form also leans towards
+    x_1, which keeps its regret bound for any R (dual stabilization; Fang and others, 2020).
+
+    Args:
+        K: The action set.
+        R: The regularizer, which is the mirror map.
+        eta: The learning rate. It and the options below `lazy` are as for `RFTL`.
+        lazy: Whether to run dual averaging, which is RFTL, in place of the greedy form.
+        solver: A CVXPY solver to use for every step.
+        scale: What the self-tuned rate takes for max R − min R.
+        forgetting: A factor in (0, 1] on the past in each round.
+        hints: A guess at each round's loss.
+
+    Raises:
+        DeclarationError: R is not convex, or an option cannot be used.
 
     >>> import olcvx as ol
     >>> greedy = ol.PrimalDual(ol.box(-1, 1), ol.euclidean, eta=1)
@@ -28,8 +41,6 @@ class PrimalDual(RFTL):
     0.0 -1.0
     """
 
-    declared_flags = ("lazy",)
-
     def __init__(
         self,
         K: ActionSet,
@@ -40,11 +51,17 @@ class PrimalDual(RFTL):
         solver: str | None = None,
         scale: float | None = None,
         forgetting: float = 1.0,
+        hints: Hints = None,
     ) -> None:
-        super().__init__(K, R, eta, solver=solver, scale=scale, forgetting=forgetting)
-        self.lazy, self.is_greedy = bool(lazy), not lazy
+        super().__init__(K, R, eta, solver=solver, scale=scale, forgetting=forgetting, hints=hints)
+        configure(self, {"lazy": bool(lazy) or None}, form="lazy" if lazy else "greedy")
 
-    def advance(self, state: Any, gradient: Array) -> RegularizedState:
+    @property
+    def lazy(self) -> bool:
+        """Whether this is dual averaging, and not mirror descent."""
+        return self.protocol.driver.form == "lazy"
+
+    def advance(self, state: Any, gradient: Array) -> DriverState:
         """Step from y_t if lazy, and else from x_t. The total is −∇R(y) / η."""
         if self.lazy:
             return super().advance(state, gradient)

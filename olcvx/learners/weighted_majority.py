@@ -9,15 +9,15 @@ import numpy as np
 from olcvx._util.draws import draw_index, settled_seed
 from olcvx.errors import DeclarationError, InputError
 from olcvx.learners.classics import MultiplicativeUpdates
+from olcvx.learners.parts.driver import DriverState
 from olcvx.learners.parts.rates import Eta
-from olcvx.learners.parts.regularized import RegularizedState
 from olcvx.losses import Linear, Loss
 
 Hypothesis = Callable[[Any], Any]
 
 
 @dataclass(frozen=True, kw_only=True)
-class MajorityState(RegularizedState):
+class MajorityState(DriverState):
     seed: int
     draws: int = 0
 
@@ -27,13 +27,17 @@ class RandomizedWeightedMajority(MultiplicativeUpdates):
 
     `predict` gives the distribution, so the losses and regret of a `Run` are expected ones.
 
+    Args:
+        n: The number of actions.
+        eta: The learning rate, as for `RFTL`.
+        seed: Fixes the draws of `sample`.
+        solver: A CVXPY solver to use for every step.
+
     >>> learner = RandomizedWeightedMajority(3, eta=50, seed=0)
     >>> learner.update([1, 0, 1])
     >>> learner.predict().round(6), learner.sample()
     (array([0., 1., 0.]), 1)
     """
-
-    state: MajorityState
 
     def __init__(
         self, n: int, eta: Eta = None, seed: Any = None, *, solver: str | None = None
@@ -43,9 +47,9 @@ class RandomizedWeightedMajority(MultiplicativeUpdates):
 
     def sample(self) -> int:
         """An action from 0 to n − 1. Each call is a new draw from this round's distribution."""
-        index = draw_index(self.flat_action(), self.state.seed, self.state.draws)
-        self.state = self.state.replace(draws=self.state.draws + 1)
-        return index
+        shares, state = self.protocol.flat_action(), self.state
+        self.state = state.replace(draws=state.draws + 1)
+        return draw_index(shares, state.seed, state.draws)
 
     @staticmethod
     def over(

@@ -12,7 +12,9 @@ _LONGEST = 40
 
 def names_of(owner: Run | ActionSet, positions: Iterable[Any]) -> list[str]:
     """What to call these entries of the flat action: x[2], a column of the losses, or an edge."""
-    K, labels = (owner.K, owner.record.end.loss_labels) if isinstance(owner, Run) else (owner, None)
+    K, labels = (
+        (owner.K, owner.record.end.protocol.labels) if isinstance(owner, Run) else (owner, None)
+    )
     names = entry_names(K, labels)
     write = str if K.entry_names is None else _edge
     return [_cut(write(names[i])) for i in positions]

@@ -1,5 +1,6 @@
 """What a learner minimized after each round of a run, from the run's record."""
 
+import copy
 from contextlib import suppress
 
 import cvxpy as cp
@@ -24,7 +25,7 @@ def actions_of(run: Run) -> Array:
     # It would be the action for another K or R if a Parameter has changed since the run.
     if run.record.is_current and run.record.numbers[-1] == run.record.end.rounds:
         with suppress(OlcvxError):
-            return np.vstack([actions, run.record.end.own_copy().flat_action()])
+            return np.vstack([actions, copy.copy(run.record.end).protocol.flat_action()])
     return actions
 
 

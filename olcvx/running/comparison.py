@@ -77,6 +77,7 @@ def compare(
     delay: Any = None,
     awake: Any = None,
     spends: Any = None,
+    features: Any = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Comparison:
@@ -91,6 +92,7 @@ def compare(
         delay: As for `play`, in every game.
         awake: As for `play`, for each `Sleeping` learner. To the others, all are awake.
         spends: As for `play`, for each `Budgeted` learner. The others have no budget.
+        features: As for `play`, for each learner that takes them. The others go without.
         n_jobs: How many processes to use, as in joblib: -1 is one for each core. Left out, it
             follows `joblib.parallel_config`, which can also choose a Dask cluster.
         progress: Whether to show a bar, as for `play`.
@@ -112,7 +114,7 @@ def compare(
     if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
         raise DeclarationError(f"n_jobs must be a whole number other than 0; got {n_jobs!r}.")
     pairs = [(name, stream) for stream, name in product(named_streams, named_learners)]
-    options = {"delay": delay, "awake": awake, "spends": spends}
+    options = {"delay": delay, "awake": awake, "spends": spends, "features": features}
     packs = [Packed(named_learners[a], named_streams[b], (a, b), options) for a, b in pairs]
     jobs = [joblib.delayed(run_trial)(pack, seed, rounds) for pack, seed in product(packs, numbers)]
     backend, _ = joblib.parallel.get_active_backend()

@@ -15,11 +15,12 @@ from olcvx.errors import DeclarationError, InputError, OlcvxError, warn
 from olcvx.expressions import trees
 from olcvx.expressions.layout import Action
 from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.protocol import REMEDIES
 from olcvx.losses import Loss
 from olcvx.running.record import Record
 from olcvx.running.run import Run
 from olcvx.running.streams import Adversary, Stream, by_round
-from olcvx.storage.stateful import Checkpoint, family
+from olcvx.storage.stateful import State, optional, rewind, state_of
 
 __all__ = ["Adversary", "play"]
 
@@ -32,6 +33,7 @@ def play(
     delay: int | Callable[[int], int] | None = None,
     awake: Any = None,
     spends: Any = None,
+    features: Any = None,
     keep: bool = True,
     progress: bool | None = None,
 ) -> Run:
@@ -50,10 +52,18 @@ def play(
         awake: For `Sleeping`, a row for each round that says who is awake, or a function of t.
         spends: For `Budgeted`, each round's spend, or a function of t. It comes with the loss.
             For named budgets it may be a dict, with a row a round under each name.
+        features: For `Contextual`, a row or a matrix for each round, or a function of t.
         keep: With False, no round's action or loss is kept, so linear and squared losses take
             constant memory. The run still has its regret and bound, and thinned curves.
         progress: Whether to show a bar on standard error. By default one appears after two
             seconds, in a terminal or a notebook.
+
+    Returns:
+        The finished `Run`.
+
+    Raises:
+        InputError: A loss cannot be used. The error names its round.
+        DeclarationError: The learner has no way to take an option that is given.
 
     >>> import olcvx as ol
     >>> run = ol.play(ol.FTL(ol.box(-1, 1)), [0.5, -1, 1, -1, 1])
@@ -66,7 +76,7 @@ def play(
     stream = Stream(losses, rounds, learner, keep=keep)
     record = Record(learner, keep=keep)
     record.index = stream.index
-    game = _Game(record, stream, delay, awake, spends)
+    game = _Game(record, stream, delay, spends, {"awake": awake, "features": features})
     try:
         game.play(progress)
         if not record.rounds:
@@ -82,17 +92,21 @@ def play(
 class _Game:
     """Hands a learner its losses, each when it is due, and keeps it in step with the record."""
 
-    def __init__(self, record: Record, stream: Stream, delay: Any, awake: Any, spends: Any) -> None:
+    def __init__(
+        self, record: Record, stream: Stream, delay: Any, spends: Any, context: dict[str, Any]
+    ) -> None:
         self._record, self._learner, self._stream = record, record.end, stream
         _require(self._learner.update, "ticket", delay, "delay", "Pass it on to super().update")
-        _require(self._learner.predict, "awake", awake, "awake", "Use ol.Sleeping(learner)")
+        for name, rows in context.items():
+            _require(self._learner.predict, name, rows, name, REMEDIES[name])
         _require(self._learner.update, "spend", spends, "spends", "Use ol.Budgeted(learner, ...)")
         fixed = delay is not None and not callable(delay)
         self._delay = whole_number(delay, "delay", least=0) if fixed else delay
-        self._awake = by_round(awake, "awake", stream)
+        given = ((name, rows) for name, rows in context.items() if rows is not None)
+        self._context: dict[str, Any] = {name: by_round(rows, name, stream) for name, rows in given}
         self._spends = by_round(spends, "spends", stream)
-        self._first, self._played, self._woken = self._learner.rounds, 0, 0
-        self._undo: tuple[int, Checkpoint] | None = None
+        self._first, self._played, self._told = self._learner.rounds, 0, 0
+        self._undo: tuple[int, State] | None = None
 
     def play(self, progress: bool | None) -> None:
         waiting: list[tuple[int, int, tuple[Any, ...]]] = []
@@ -107,26 +121,26 @@ class _Game:
                 self._settle(*heapq.heappop(waiting)[2])
         except BaseException:
             if self._undo is not None and self._undo[0] == self._record.rounds:
-                self._undo[1].restore()  # the round did not reach the record
+                rewind(self._learner, self._undo[1])  # the round did not reach the record
             raise
 
     def _shown_action(self) -> Action:
         self._record.watch_set()
-        if self._awake is None:
+        if not self._context:
             return self._learner.predict()
-        self._woken = t = self._played + 1
-        return self._learner.predict(awake=self._awake(t))  # type: ignore[call-arg]
+        self._told = t = self._played + 1
+        return self._learner.predict(**{name: row(t) for name, row in self._context.items()})
 
     def _play_round(self, t: int, given: Any, waiting: list[Any]) -> None:
         learner, loss, options = self._learner, None, {}
-        if self._awake is not None and self._woken != t:
+        if self._context and self._told != t:
             self._shown_action()
         if self._spends is not None:
             options["spend"] = self._spends(t)
-        if learner.sees_values_only:
+        if optional(learner, "sees_values_only"):
             try:
-                loss = learner.read_aligned(given)
-                given = loss.value(learner.flat_action())
+                loss = learner.protocol.read_aligned(given)
+                given = loss.value(learner.protocol.flat_action())
             except OlcvxError as error:
                 raise error.in_round(learner.rounds + 1) from error.__cause__
         delay = self._delay
@@ -142,9 +156,9 @@ class _Game:
 
     def _settle(self, given: Any, loss: Loss | None, options: dict[str, Any]) -> None:
         learner, record = self._learner, self._record
-        self._undo = record.rounds, Checkpoint(family(learner))
+        self._undo = record.rounds, state_of(learner)
         learner.update(given, **options)
-        played, last = learner.last_round, self._first + self._played
+        played, last = learner.protocol.last_round, self._first + self._played
         if learner.rounds != last or played is None or played.number != options.get("ticket", last):
             raise DeclarationError(
                 "Each loss must end exactly one round. Leave update to play, and if you "

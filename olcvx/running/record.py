@@ -16,7 +16,10 @@ from olcvx.geometry.geometry import Geometry
 from olcvx.geometry.snapshot import GeometrySnapshot
 from olcvx.learners.parts.base import Learner
 from olcvx.learners.parts.ledger import Ledger, Spends, entered, within_budget
+from olcvx.learners.parts.penalty import Penalty
+from olcvx.learners.parts.pickling import portable_copy
 from olcvx.learners.parts.records import Comparator, Entry, Round
+from olcvx.learners.parts.tally import Tally
 from olcvx.losses.loss_sum import LossSum
 from olcvx.running.packed_lists import Actions, Losses, NotKept, PackedList
 
@@ -61,8 +64,8 @@ class Record:
     """
 
     def __init__(self, learner: Learner, *, keep: bool = True) -> None:
-        learner.follow_parameters()  # an action asked for before the game may be stale
-        self.start, self.end = learner.own_copy(), learner
+        learner.protocol.follow_parameters()  # an action asked for before the game may be stale
+        self.start, self.end = portable_copy(learner), learner
         self.keep = keep
         self.index: Any = None
         self.set_moved = False
@@ -80,6 +83,17 @@ class Record:
         self._marks: list[Totals] = []
         self._spacing = 1
         self._set_values: list[Array] | None = None
+
+    @classmethod
+    def of_totals(cls, start: Learner, learner: Learner, tally: Tally) -> Self:
+        """The record of a live loop, as if it had been played with `keep` off."""
+        record, size = cls(copy.copy(start), keep=False), learner.K.layout.size
+        record.end, losses = copy.copy(learner), tally.losses or LossSum(size)
+        if learner.geometry is not None and learner.geometry.penalty is not None:
+            losses = losses.plus_penalty(Penalty(learner.geometry).loss, tally.rounds)
+        entry, paid = record.end.bound_entry(), tally.paid
+        record.totals = Totals(tally.rounds, losses, paid, 0.0, abs(paid), entry, tally.ledger)
+        return record
 
     @property
     def rounds(self) -> int:
@@ -137,7 +151,7 @@ class Record:
 
     def close(self) -> None:
         """Part from the learner, drop a round that was half entered, and put the rest in order."""
-        self.end = self.end.own_copy()
+        self.end = portable_copy(self.end)
         self._geometry = GeometrySnapshot(self.end.geometry or self.end.K.geometry)
         if not self.keep:
             self._marks = [mark for mark in self._marks if mark.rounds < self.rounds]

@@ -1,5 +1,6 @@
 """A finished game: what was played and paid, its regret, and the proved bound."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -19,7 +20,7 @@ from olcvx.losses.labels import as_pandas, is_pandas, rows_of
 from olcvx.running import run_views
 from olcvx.running.record import Record
 from olcvx.running.streams import rows_of_dict
-from olcvx.storage.stateful import family, parameters_of
+from olcvx.storage.stateful import family, optional, parameters_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +53,7 @@ class Run:
             record.close()
         self.record, self._whole = record, whole
         # The record's own copy settles the bound, since this one may be played further.
-        self.learner = record.end.own_copy()
+        self.learner = copy.copy(record.end)
         self.K = self.learner.K
         self.rounds = record.rounds
         if whole is None:
@@ -69,8 +70,8 @@ class Run:
         """Work out what needs the learner's own geometry, before the Parameters change."""
         with suppress(OlcvxError):
             self.record.watch_set()
-            self.record.start.follow_parameters()
-            self.record.end.follow_parameters()
+            self.record.start.protocol.follow_parameters()
+            self.record.end.protocol.follow_parameters()
             self._bound_curve, self._hindsight  # noqa: B018
         vars(self).setdefault("_bound_curve", None)
 
@@ -93,7 +94,7 @@ class Run:
     @property
     def comparator(self) -> str:
         """What `regret` compares with, in words."""
-        name = self.record.end.comparator_name
+        name = optional(self.record.end, "comparator_name", "the best fixed action")
         if self._within_budget:
             name += ", within budget"
         elif self.record.totals.ledger:
@@ -111,10 +112,11 @@ class Run:
     @cached_property
     def _hindsight(self) -> tuple[Array, float]:
         record = self.record
-        if self._whole and (own := record.end.comparator_losses(record.functions)):
-            return own[0], float(own[1][-1])
-        if best_since := record.end.best_since(record.start):
-            return best_since
+        if self._whole and (among := optional(record.end, "comparator_losses")):
+            best, least = among(record.functions)
+            return best, float(least[-1])
+        if best_since := optional(record.end, "best_since"):
+            return best_since(record.start)
         near = None if record.set_moved or self._within_budget else record.last_action
         best = Hindsight(self._within_budget or record.geometry).best(record.total, near=near).point
         return best, record.total.value(best)
@@ -222,7 +224,7 @@ class Run:
         return (self._flat(row, f"u for round {t}") for t, row in enumerate(rows, 1))
 
     def _flat(self, action: Action, what: str) -> Array:
-        return flat_in_order(self.K, action, self.record.end.loss_labels, what)
+        return flat_in_order(self.K, action, self.record.end.protocol.labels, what)
 
     @property
     def curve_rounds(self) -> Indices:
@@ -250,8 +252,8 @@ class Run:
     @cached_property
     def _least_losses(self) -> Array:
         record = self.record
-        if own := record.end.comparator_losses(record.functions):
-            return own[1]
+        if among := optional(record.end, "comparator_losses"):
+            return among(record.functions)[1]
         hindsight, near, least = Hindsight(self._within_budget or record.geometry), None, []
         for total in record.sums():
             try:

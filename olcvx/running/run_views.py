@@ -52,7 +52,7 @@ def frame(run: "Run") -> "pd.DataFrame":
         curves |= {"regret": np.nan, "bound": np.nan}
     if not record.keep:
         return pd.DataFrame(curves, index=index)
-    names = entry_names(run.K, run.record.end.loss_labels)
+    names = entry_names(run.K, run.record.end.protocol.labels)
     columns = pd.Index(names, tupleize_cols=False)
     table = pd.DataFrame(np.array(record.actions), index=index, columns=columns, copy=False)
     for name, curve in curves.items():
@@ -101,14 +101,16 @@ def _best_action(run: "Run") -> str:
     best, layout = run.K.layout.flatten(run.best_action), run.K.layout
     noise = 1e-6 * np.abs(best).max()
     is_plain = (
-        run.record.end.loss_labels is None and layout.names is None and run.K.entry_names is None
+        run.record.end.protocol.labels is None
+        and layout.names is None
+        and run.K.entry_names is None
     )
     if is_plain and best.size <= _SHOWN_ENTRIES and len(layout.shapes[0]) <= 1:
         entries = ", ".join(_number(entry, noise, 4) for entry in best)
         return f"[{entries}]" if layout.shapes[0] else entries
     used = np.flatnonzero(np.abs(best) > noise)
     largest = np.argsort(-np.abs(best[used]).astype(np.float32), kind="stable")[:_SHOWN_ENTRIES]
-    names = entry_names(run.K, run.record.end.loss_labels)
+    names = entry_names(run.K, run.record.end.protocol.labels)
     parts = [
         f"{_one_line(names[i])} = {_number(best[i], noise, 4)}" for i in np.sort(used[largest])
     ]

@@ -16,7 +16,7 @@ from olcvx._util.arrays import as_array
 from olcvx.errors import DeclarationError, InputError, warn
 from olcvx.expressions.layout import Action, Layout
 from olcvx.learners.parts.base import Learner
-from olcvx.learners.parts.minimizer import Minimizer
+from olcvx.learners.parts.regularized import Regularized
 from olcvx.losses import Loss
 from olcvx.losses.base import expressions_in
 from olcvx.losses.labels import Labels, as_pandas, is_pandas, row_name, rows_of
@@ -81,9 +81,9 @@ def _table_rows(table: Any, learner: Learner) -> Iterator[Any]:
     """A Series for each row, or a far cheaper array once the labels are known to be in order."""
     kind = type(learner)
     reads_plainly = kind.update is Learner.update
-    reads_plainly &= kind.read_loss in (Learner.read_loss, Minimizer.read_loss)
+    reads_plainly &= kind.read_loss in (Learner.read_loss, Regularized.read_loss)
     for position, row in enumerate(rows_of(table)):
-        if position == 1 and reads_plainly and learner.loss_labels == Labels.of(row):
+        if position == 1 and reads_plainly and learner.protocol.labels == Labels.of(row):
             yield from table.to_numpy()[1:]
             return
         yield row

@@ -15,7 +15,6 @@ from olcvx.errors import DeclarationError, OlcvxError, UnboundedError
 from olcvx.expressions import trees
 from olcvx.learners.budgeted import Budgeted
 from olcvx.learners.parts.base import Learner
-from olcvx.learners.sleeping import Sleeping
 from olcvx.running.play import play
 from olcvx.running.streams import accepts
 from olcvx.storage.stateful import family
@@ -89,9 +88,10 @@ def _outcome(
         learner = _made(learner, seed)
     if callable(stream) and (accepts(stream, 1) or accepts(stream, 0)):
         stream = _made(stream, seed)
-    for option, kind in [("awake", Sleeping), ("spends", Budgeted)]:
-        if isinstance(learner, Learner) and not any(isinstance(m, kind) for m in family(learner)):
-            options[option] = None
+    if isinstance(learner, Learner):
+        takes = {name: learner.protocol.takes(name) for name in ("awake", "features")}
+        takes["spends"] = any(isinstance(member, Budgeted) for member in family(learner))
+        options = {name: given for name, given in options.items() if takes.get(name, True)}
     run = play(learner, stream, rounds, keep=False, progress=False, **options)
     try:
         bound = np.nan if run.bound is None else run.bound

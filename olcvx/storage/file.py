@@ -1,57 +1,107 @@
 """The envelope of a state file: its version, its checksum, and writing it all or not at all."""
 
+import glob
 import hashlib
+import io
 import json
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from olcvx.errors import InputError
 
 FORMAT = "olcvx-state"
-VERSION = 2
+VERSION = 3
 PathLike = str | os.PathLike[str]
+Source = PathLike | IO[bytes]
+# The format's name lies within this many bytes of the start.
+_HEAD = 200
+# A draft is named after this much of its file's name, and this many random bytes.
+_STEM, _RANDOM_BYTES = 40, 6
 
 
 class MissingFileError(InputError, FileNotFoundError):
     """No state has been saved at this path."""
 
 
-def write(path: PathLike, content: dict[str, Any]) -> None:
-    """Replace the file in one step, once the new one is safely on disk."""
+def write(path: Source, content: dict[str, Any]) -> None:
+    """Replace a file in one step, once the new one is safely on disk; or fill a file object."""
     envelope = {"format": FORMAT, "version": VERSION, "sha256": _checksum(content)}
-    text = json.dumps(envelope | {"content": content}) + "\n"
-    target = _as_path(path).resolve()  # so that a link keeps pointing at the state
-    draft = target.parent / f".{target.name[:40]}.{secrets.token_hex(6)}.tmp"
+    data = (json.dumps(envelope | {"content": content}) + "\n").encode("ascii")
     try:
-        if target.exists() and not target.is_file():
-            raise InputError(f"Cannot save to {path}: it is not a file. Give the path of a file.")
-        file = draft.open("x", encoding="ascii")
+        if (stream := _as_stream(path)) is not None:
+            stream.write(data)
+            stream.flush()
+        else:
+            _replace(path, data)
+    except OSError as error:
+        raise InputError(
+            f"Cannot save to {name_of(path)}: {error.strerror or error}. "
+            "Check that the folder exists, can be written to, and has room."
+        ) from error
+
+
+def _replace(path: Any, data: bytes) -> None:
+    target = Path(path).resolve()  # so that a link keeps pointing at the state
+    if target.exists() and not target.is_file():
+        raise InputError(f"Cannot save to {path}: it is not a file. Give the path of a file.")
+    stem = f".{target.name[:_STEM]}."
+    with _writing_in(target.parent, f"{glob.escape(stem)}{'[0-9a-f]' * 2 * _RANDOM_BYTES}.tmp"):
+        draft = target.parent / f"{stem}{secrets.token_hex(_RANDOM_BYTES)}.tmp"
+        file = draft.open("xb")
         try:
             with file:
                 if target.exists():
                     shutil.copymode(target, draft)
-                file.write(text)
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-        _sync_folder(target.parent)
-    except OSError as error:
-        raise InputError(
-            f"Cannot save to {path}: {error.strerror}. "
-            "Check that the folder exists, can be written to, and has room."
-        ) from error
 
 
-def read(path: PathLike) -> dict[str, Any]:
-    """The content that `write` was given, or an error that says what is wrong with the file."""
+@contextmanager
+def _writing_in(folder: Path, drafts: str) -> Iterator[None]:
+    """Remove the drafts that killed saves left, and afterwards make the new name outlast a crash.
+
+    Each save holds a shared lock on the folder, so whoever gets it alone sees only dead drafts.
+    Where a folder cannot be opened, locked or synced, as on Windows, the file is saved all the same.
+    """
+    descriptor = None
+    with suppress(OSError, ImportError):
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for draft in folder.glob(drafts):
+                draft.unlink()
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
     try:
-        with _as_path(path).open("rb") as file:
-            head = file.read(200)
+        yield
+    finally:
+        if descriptor is not None:
+            with suppress(OSError):
+                os.fsync(descriptor)
+            os.close(descriptor)
+
+
+def read(source: Source) -> dict[str, Any]:
+    """The content that `write` was given, or an error that says what is wrong with the file."""
+    return read_with_version(source)[0]
+
+
+def read_with_version(source: Any) -> tuple[dict[str, Any], int]:
+    path, stream = name_of(source), _as_stream(source)
+    try:
+        with Path(source).open("rb") if stream is None else nullcontext(stream) as file:
+            if not (head := file.read(_HEAD)) and stream is not None:
+                raise InputError(f"{path} is empty, or stands at its end. Call its seek(0) first.")
             if FORMAT.encode() not in head:
                 raise InputError(
                     f"{path} is damaged, or is not an olcvx state file. "
@@ -73,32 +123,36 @@ def read(path: PathLike) -> dict[str, Any]:
     except FileNotFoundError:
         raise MissingFileError(f"There is no file {path}. Save a state there first.") from None
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give a state file.") from error
+        raise InputError(
+            f"Cannot read {path}: {error.strerror or error}. Give a state file."
+        ) from error
     except (ValueError, LookupError, TypeError, RecursionError):
         raise damaged(path, "it is cut short or garbled") from None
-    return envelope["content"]
+    return envelope["content"], version
 
 
-def damaged(path: PathLike, sign: str) -> InputError:
-    return InputError(f"{path} is damaged: {sign}. Restore it from a backup, or start afresh.")
+def damaged(path: Source, sign: str) -> InputError:
+    return InputError(
+        f"{name_of(path)} is damaged: {sign}. Restore it from a backup, or start afresh."
+    )
 
 
-def _as_path(path: PathLike) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be a string or a Path; got {type(path).__name__}.")
-    return Path(path)
+def name_of(path: Source) -> str:
+    is_path = isinstance(path, str | os.PathLike)
+    return str(path if is_path else getattr(path, "name", "the file object"))
+
+
+def _as_stream(path: Any) -> IO[bytes] | None:
+    if isinstance(path, str | os.PathLike):
+        return None
+    if isinstance(path, io.TextIOBase) or not (hasattr(path, "read") or hasattr(path, "write")):
+        raise InputError(
+            "path must be a string, a Path, or a file object in binary mode such as io.BytesIO; "
+            f"got {type(path).__name__}."
+        )
+    return path
 
 
 def _checksum(content: Any) -> str:
     text = json.dumps(content, separators=(",", ":"), allow_nan=False)
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _sync_folder(folder: Path) -> None:
-    """Make the new name outlast a power cut. Windows cannot open a folder."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -47,6 +47,8 @@ def declared_again(node: dict[str, Any], terms: dict[str, Any], K: ActionSet) ->
         for name, value in (node["attributes"] | node["declaration"]).items()
         if isinstance(value, int | float | str) and name != "K"
     }
+    if given.get("hints") is True:  # the only hints that need no data
+        given["hints"] = "last"
     for argument, steps in terms.items():
         given[argument] = formulas.from_steps(steps, K.layout)
     # The first state files hold no formulas.

@@ -4,19 +4,20 @@ A stored name never changes. To rename a class or a field in the code, add its r
 with no row is the same in both places.
 """
 
-# What every learner keeps for itself, with the value for a file from before the field existed.
-BOOKKEEPING: dict[str, tuple[str, object]] = {
-    "rounds": ("rounds", 0),
-    "played": ("_played", None),
-    "stale": ("_is_stale", False),
-    "labels": ("_labels", None),
-    "tickets": ("_tickets", {}),
+# What every learner keeps in its `Book`.
+BOOKKEEPING = {
+    "rounds": "rounds",
+    "played": "played",
+    "stale": "is_stale",
+    "labels": "labels",
+    "tickets": "tickets",
 }
 
 # The fields of a learner's state, by a class that it derives from. None marks a field that is
 # read and dropped.
 FIELDS: dict[str, dict[str, str | None]] = {
     "AdaGrad": {"cost": "total", "bowl": "quadratic"},
+    "OnlineNewtonStep": {"pull": "ridge", "bend": "hessian"},
     "Switching": {"lag": "stability", "stability": None, "last": "held"},
 }
 
@@ -25,6 +26,18 @@ ATTRIBUTES: dict[str, dict[str, str]] = {"Switching": {"inner": "inner"}}
 
 # The classes of values, by their stored names.
 CLASSES: dict[str, str] = {"Bowl": "QuadraticSum"}
+
+# Learners of formats 1 and 2 that are now options of another.
+MERGED = {"OptimisticRFTL": ("RFTL", {"hints": True}), "PenalizedRFTL": ("RFTL", {})}
+# Parts of a declaration that those formats may have left out.
+UNDECLARED_BEFORE_3 = ("hints", "the prior", "the budget")
+# Options that they kept among the attributes, by a class that the learner derives from.
+OPTIONS_BEFORE_3: dict[str, dict[str, None]] = {
+    "Regularized": dict.fromkeys(["forgetting", "_scale", "_hints", "_penalty", "lazy"]),
+    "AdaGrad": dict.fromkeys(["_eta"]),
+    "OnlineNewtonStep": dict.fromkeys(["_beta", "_epsilon", "_shrink"]),
+    "Budgeted": dict.fromkeys(["comparator_name"]),
+}
 
 
 def stored_class(kind: type) -> str:

@@ -6,6 +6,7 @@ import logging
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from enum import Enum
 from pathlib import PurePath
 from types import ModuleType
@@ -16,7 +17,7 @@ import networkx as nx
 import numpy as np
 
 from olcvx._util.arrays import Array
-from olcvx.errors import DeclarationError, InputError
+from olcvx.errors import InputError, OlcvxError
 from olcvx.expressions import trees
 from olcvx.expressions.layout import Layout
 from olcvx.geometry.geometry import Geometry
@@ -28,8 +29,21 @@ from olcvx.sets.action_set import ActionSet
 from olcvx.sets.oracle import Pool
 from olcvx.solvers.base import Step
 from olcvx.storage import file, formulas, members, names
+from olcvx.storage.entries import Entries
 from olcvx.storage.fingerprint import Fingerprint
-from olcvx.storage.stateful import State, Stateful, family, parameters_of, version_of
+from olcvx.storage.stateful import (
+    Book,
+    State,
+    Stateful,
+    family,
+    optional,
+    parameters_of,
+    rewind,
+    saved_attributes,
+    state_of,
+    told_with,
+    version_of,
+)
 from olcvx.storage.values import (
     _STORABLE,
     ABSENT,
@@ -50,7 +64,7 @@ _DECLARED = (
 )
 
 
-def save(learner: Stateful, path: file.PathLike, notes: Any) -> None:
+def save(learner: Stateful, path: file.Source, notes: Any) -> None:
     try:
         content = {
             "learner": _StateWriter().encode(learner, type(learner).__name__),
@@ -59,30 +73,55 @@ def save(learner: Stateful, path: file.PathLike, notes: Any) -> None:
     except (Unstorable, RecursionError) as error:
         cause = error if isinstance(error, Unstorable) else "a value contains itself"
         raise InputError(
-            f"Cannot save to {path}: {cause}. A state file holds numbers, text, arrays and "
+            f"Cannot save to {file.name_of(path)}: {cause}. A state file holds numbers, text, arrays and "
             "containers of them, and losses made of common atoms. Convert it, or use pickle."
         ) from None
     file.write(path, content)
 
 
-def load(learner: Stateful, path: file.PathLike) -> Any:
-    content, reader = file.read(path), _StateReader()
+def load(learner: Stateful, path: file.Source, *, adapt: bool = False, labels: Any = None) -> Any:
+    if labels is not None and not adapt:
+        raise InputError("labels says how to match the entries of a new K, so it needs adapt=True.")
+    content, version = file.read_with_version(path)
+    before, node = state_of(learner), content.get("learner")
     with _naming_faults(path):
-        reader.decode(content["learner"], learner, type(learner).__name__)
+        entries = _entries_for(learner, node, labels) if adapt else None
+        reader = _StateReader(version, entries, _on_entries_of(learner) if adapt else set())
+        reader.decode(node, learner, type(learner).__name__)
         notes = Reader().decode(content["notes"], None, "notes")
-    # Nothing has changed so far, and nothing from here on can fail.
+    try:
+        for change in reader.changes:  # members come first
+            change.apply()
+    except BaseException:
+        rewind(learner, before)
+        raise
     for parameter, value in reader.parameters:
         parameter.save_value(value)
-    for target, attributes in reader.changes:
-        target.__dict__.update(attributes)
-        if attributes["_version"] is not None:  # None makes the learner follow the Parameters
-            vars(target)["_version"] = version_of(family(target))
-    for target, _ in reader.changes:
-        type(target).after_load(target)
     return notes
 
 
-def read_notes(path: file.PathLike) -> Any:
+def _entries_for(learner: Stateful, node: dict[str, Any], labels: Any) -> Entries:
+    known = None
+    for each in _nodes_in(node):
+        if known is None and each.get("class") == "Labels" and "fields" in each:
+            fields = {key: Reader().decode(item, None, key) for key, item in each["fields"].items()}
+            known = Labels.from_data(fields, learner.K)
+    return Entries(learner.K.layout, node["declaration"]["K"], known, labels)
+
+
+def _nodes_in(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict):
+        yield node
+    if isinstance(node, dict | list):
+        for item in node.values() if isinstance(node, dict) else node:
+            yield from _nodes_in(item)
+
+
+def _on_entries_of(learner: Stateful) -> set[int]:
+    return {id(learner)}.union(*map(_on_entries_of, told_with(learner)))
+
+
+def read_notes(path: file.Source) -> Any:
     """The notes alone, for a caller that needs them to declare the learner."""
     content = file.read(path)
     with _naming_faults(path):
@@ -90,23 +129,50 @@ def read_notes(path: file.PathLike) -> Any:
 
 
 @contextmanager
-def _naming_faults(path: file.PathLike) -> Iterator[None]:
+def _naming_faults(path: file.Source) -> Iterator[None]:
     try:
         yield
     except Mismatch as error:
         raise InputError(
-            f"{path} was saved from another declaration: {error}. "
-            "Declare the learner as it was then, or start afresh."
+            f"{file.name_of(path)} was saved from another declaration: {error}. Declare the "
+            "learner as it was then, or carry what it learned into a new K, R or option with "
+            "load(path, adapt=True)."
         ) from None
-    except DeclarationError:  # the loading learner's own, such as a Parameter with no value
+    except OlcvxError:  # the loading learner's own, such as a Parameter with no value
         raise
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, zlib.error) as error:
         raise file.damaged(path, f"it does not hold a valid state ({error!r})") from error
 
 
-def _state_of(learner: Stateful) -> State | None:
-    state = vars(learner).get("state")
-    return state if isinstance(state, State) else None
+@dataclass
+class _Change:
+    """What a file holds for one learner, read but not yet put in place."""
+
+    learner: Stateful
+    own: State
+    book: Book
+    attributes: dict[str, Any]
+    entries: Entries | None
+    """How to adapt it, if at all."""
+    is_on_entries: bool
+
+    def apply(self) -> None:
+        learner, protocol, book = self.learner, self.learner.protocol, self.book
+        fresh = protocol.own
+        vars(learner).update(self.attributes)
+        if book.version is not None:  # None makes the learner follow the Parameters
+            book = book.replace(version=version_of(family(learner)))
+        protocol.own, protocol.book = self.own, book
+        if self.entries is not None:
+            own, is_new = self.own.replace(stability=fresh.stability), self.entries.is_new
+            if self.is_on_entries:
+                book = book.replace(labels=self.entries.labels)
+            else:
+                is_new = np.zeros(learner.K.layout.size, dtype=bool)
+            protocol.book = book.replace(played=None, tally=None, start=None)
+            protocol.own = own.adapted(learner, fresh, is_new) if hasattr(own, "adapted") else own
+        if after_load := optional(learner, "after_load"):
+            after_load()
 
 
 def _parameter_values(learner: Stateful) -> list[Array]:
@@ -157,20 +223,23 @@ class _StateWriter(Writer):
         return steps
 
     def _learner(self, learner: Stateful, place: str) -> dict[str, Any]:
-        own, state = vars(learner), _state_of(learner)
-        fields = {key: own[name] for key, (name, _) in names.BOOKKEEPING.items()}
-        if state is not None:
-            stored = {new: old for old, new in names.rows_for(type(learner), names.FIELDS).items()}
-            fields |= {stored.get(name, name): value for name, value in vars(state).items()}
+        book, state = learner.protocol.book, learner.protocol.own
+        fields = {key: getattr(book, name) for key, name in names.BOOKKEEPING.items()}
+        stored = {new: old for old, new in names.rows_for(type(learner), names.FIELDS).items()}
+        fields |= {stored.get(name, name): value for name, value in vars(state).items()}
+        # A learner that has played no round is the one that will load the file.
+        start = book.start if book.start is not None and book.start.rounds else None
+        summary = {"tally": book.tally, "start": start, "has_warned": book.has_warned}
         self._owners.append(learner)
         node = {
             "type": "learner",
             "class": names.stored_class(type(learner)),
             "declaration": Fingerprint(learner.declared_parts()).data,
             "parameters": self.encode(_parameter_values(learner), place),
-            "moved": version_of(family(learner)) != own["_version"],
+            "moved": version_of(family(learner)) != book.version,
             "fields": self.fields(fields, place),
-            "attributes": self.fields(learner.saved_attributes(), place),
+            "attributes": self.fields(saved_attributes(learner), place),
+            "summary": self.fields(summary, place),
         }
         self._owners.pop()
         # The learner that loads this may not have made the member yet.
@@ -180,11 +249,24 @@ class _StateWriter(Writer):
 
 
 class _StateReader(Reader):
-    def __init__(self) -> None:
+    def __init__(self, version: int, entries: Entries | None, on_entries: set[int]) -> None:
         super().__init__()
-        self.changes: list[tuple[Stateful, dict[str, Any]]] = []
+        self._version, self._entries, self._on_entries = version, entries, on_entries
+        self.changes: list[_Change] = []
         self.parameters: list[tuple[cp.Parameter, Any]] = []
         self._owners: list[Stateful] = []
+
+    def _moving_entries(self) -> Entries | None:
+        """The new order of the entries, if the learner in hand is on those and they have moved."""
+        entries = self._entries
+        is_moved = entries is not None and not entries.is_same
+        return entries if is_moved and id(self._owners[-1]) in self._on_entries else None
+
+    def _untagged(self, node: dict[str, Any], template: Any, place: str) -> Any:
+        value = super()._untagged(node, template, place)
+        is_array = node["type"] in ("array", "sparse")
+        entries = self._moving_entries() if is_array else None
+        return value if entries is None else entries.carried(value, template)
 
     def _other(self, node: dict[str, Any], template: Any, place: str) -> Any:
         kind = node["type"]
@@ -199,14 +281,24 @@ class _StateReader(Reader):
             self.parameters.append((template, value))
             return template
         if kind == "formula":
+            if self._moving_entries():
+                raise InputError(
+                    f"{place} is a loss written in the saved x, which cannot be carried to other "
+                    "entries. Give that loss again to a new learner."
+                )
             layout = self._owners[-1].K.layout
             steps = self.decode(node["steps"], None, place)
             return ExpressionLoss(formulas.from_steps(steps, layout), layout)
         if kind not in ("learner", "object"):
             return super()._other(node, template, place)
+        if kind == "learner" and node["class"] in names.MERGED:
+            merged, options = names.MERGED[node["class"]]
+            node = node | {"class": merged, "declaration": node["declaration"] | options}
         saved = node["class"]
         if kind == "learner" and self._owners and (template is None or template is ABSENT):
             template = self._new_member(node, place)
+            if id(self._owners[-1]) in self._on_entries:
+                self._on_entries.add(id(template))
         fits = names.stored_class(type(template)) == saved
         fits &= isinstance(template, Stateful) == (kind == "learner")
         if kind == "object" and (fits or saved in _STORABLE):
@@ -233,6 +325,11 @@ class _StateReader(Reader):
         return member
 
     def _object(self, node: dict[str, Any], kind: Any, template: Any, place: str) -> Any:
+        if kind is LossSum and (entries := self._moving_entries()):
+            self._on_entries.remove(owner := id(self._owners[-1]))
+            values = self._attributes(node["fields"], template, place)
+            self._on_entries.add(owner)
+            return LossSum.from_data(_carried_sum(values, entries, place), self._owners[-1].K)
         values = self._attributes(node["fields"], template, place)
         if kind in _STORABLE.values() and hasattr(kind, "from_data"):
             return kind.from_data(values, self._owners[-1].K)
@@ -251,46 +348,87 @@ class _StateReader(Reader):
 
     def _learner(self, node: dict[str, Any], learner: Stateful, place: str) -> Stateful:
         self._remember(node, learner)
-        # A learner that declares nothing of those inside it may give them new rates, as the
-        # doubling trick does.
-        is_fixed = all("declared_parts" in vars(type(owner)) for owner in self._owners)
-        fingerprint = Fingerprint(learner.declared_parts())
-        if found := fingerprint.difference(node["declaration"], [] if is_fixed else ["eta"]):
-            raise Mismatch(f"in {place}, {found}" if self._owners else found)
+        if self._entries is None:
+            self._require_same_declaration(node["declaration"], learner, place)
         self._owners.append(learner)
         inner = len(self.changes)
         then, now = self.decode(node["parameters"], None, place), _parameter_values(learner)
-        attributes = self._fields(node["fields"], learner, place)
+        book, own, attributes = self._fields(node["fields"], learner, place)
         others = self._attributes(node["attributes"], learner, place)
         # An earlier release also saved options here, and those are this learner's own.
-        options = vars(learner).keys() - learner.saved_attributes().keys()
+        options = vars(learner).keys() - saved_attributes(learner).keys()
+        if self._version < 3:
+            options |= names.rows_for(type(learner), names.OPTIONS_BEFORE_3).keys()
         attributes |= {name: value for name, value in others.items() if name not in options}
         stands = not node["moved"] and all(map(np.array_equal, then, now))
-        stands &= all(changed["_version"] is not None for _, changed in self.changes[inner:])
-        attributes["_version"] = 0 if stands else None
-        self.changes.append((self._owners.pop(), attributes))
+        stands &= all(change.book.version is not None for change in self.changes[inner:])
+        if self._entries is None:
+            book = book.replace(
+                version=0 if stands else None, **self._summary(node, learner, place)
+            )
+        is_on_entries = id(self._owners.pop()) in self._on_entries
+        self.changes.append(_Change(learner, own, book, attributes, self._entries, is_on_entries))
         return learner
 
-    def _fields(self, fields: dict[str, Any], learner: Stateful, place: str) -> dict[str, Any]:
-        """The attributes that a learner's stored fields stand for, `state` among them."""
-        attributes, learned, state = dict(names.BOOKKEEPING.values()), {}, _state_of(learner)
-        renamed = names.rows_for(type(learner), names.FIELDS)
-        elsewhere = {key: name for key, (name, _) in names.BOOKKEEPING.items()}
-        elsewhere |= names.rows_for(type(learner), names.ATTRIBUTES)
+    def _require_same_declaration(
+        self, saved: dict[str, Any], learner: Stateful, place: str
+    ) -> None:
+        # A learner that declares nothing of those inside it may give them new rates, as the
+        # doubling trick does.
+        is_fixed = all("declared_parts" in vars(type(owner)) for owner in self._owners)
+        ignored = [] if is_fixed else ["eta"]
+        if self._version < 3:
+            ignored += [name for name in names.UNDECLARED_BEFORE_3 if name not in saved]
+        if found := Fingerprint(learner.declared_parts()).difference(saved, ignored):
+            raise Mismatch(f"in {place}, {found}" if self._owners else found)
+
+    def _summary(self, node: dict[str, Any], learner: Any, place: str) -> dict[str, Any]:
+        """The totals behind `summary`, and the learner as it was before their first round."""
+        stored = node.get("summary", {})
+        tally = self.decode(stored.get("tally"), None, f"{place}.tally")
+        start = learner.protocol.book.start or copy.copy(learner)
+        if stored.get("start") is not None:
+            start = self.decode(stored["start"], copy.copy(learner), f"{place}.start")
+        return {"tally": tally, "start": start, "has_warned": stored.get("has_warned", False)}
+
+    def _fields(
+        self, fields: dict[str, Any], learner: Stateful, place: str
+    ) -> tuple[Book, State, dict[str, Any]]:
+        """The bookkeeping, the state and the attributes that a learner's stored fields stand for."""
+        state, kind = learner.protocol.own, type(learner)
+        renamed, moved = names.rows_for(kind, names.FIELDS), names.rows_for(kind, names.ATTRIBUTES)
+        book, learned, attributes = {}, {}, {}
         for key, item in fields.items():
-            name = elsewhere.get(key) or renamed.get(key, key)
-            holder = learner if key in elsewhere else state
-            value = self.decode(item, getattr(holder, name or "", ABSENT), f"{place}.{key}")
-            if key in elsewhere:
-                attributes[name] = value
-            elif state is not None and name in vars(state):
-                learned[name] = value
-            elif name is not None and name not in vars(State()):
+            name, here = renamed.get(key, key), f"{place}.{key}"
+            if key in names.BOOKKEEPING:
+                book[names.BOOKKEEPING[key]] = self.decode(item, None, here)
+            elif key in moved:
+                attributes[moved[key]] = self.decode(item, getattr(learner, moved[key]), here)
+            elif name in vars(state):
+                learned[name] = self.decode(item, getattr(state, name), here)
+            elif name is None:
+                self.decode(item, ABSENT, here)  # a later value may be the same as part of it
+            else:
                 raise Mismatch(f"it holds the field {key!r}, which {place} does not have")
-        if state is None:
-            return attributes
         # A field that is newer than the file takes its default, or else is part of the declaration.
         kept = {
             name: value for name, value in vars(state).items() if not hasattr(type(state), name)
         }
-        return attributes | {"state": type(state)(**kept | learned)}
+        return Book(**book), type(state)(**kept | learned), attributes
+
+
+def _carried_sum(data: dict[str, Any], entries: Entries, place: str) -> dict[str, Any]:
+    """A stored `LossSum` on the new entries, of which no past loss has anything to say."""
+    stacks, factor = data.get("stacks", []), data["factor"]
+    is_rows = all(name != "softmax" for name, *_ in stacks) and "stacks" in data
+    if data["others"] or data["penalties"] or not is_rows:
+        raise InputError(
+            f"{place} holds losses that are written in the saved x, and cannot be carried to other "
+            "entries. Give those losses again to a new learner."
+        )
+    return data | {
+        "cost": entries.along(data["cost"], 0),
+        "mean": entries.along(data["mean"], 0),
+        "factor": np.column_stack([entries.along(factor[:, :-1], 1), factor[:, -1]]),
+        "stacks": [[name, entries.along(rows, 1), *rest] for name, rows, *rest in stacks],
+    }

@@ -1,43 +1,123 @@
-"""A learner as an owner of state: its value, the learners inside it, and copies of both."""
+"""All that a learner knows, as one immutable value. Undo, copies and saving go through it."""
 
 import copy
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import cvxpy as cp
 import numpy as np
 
+from olcvx._util.arrays import Array
+from olcvx.errors import InputError
 from olcvx.geometry.geometry import Geometry
+from olcvx.losses.labels import Labels
 from olcvx.sets.action_set import ActionSet
 
 # A container with no learner among this many items is taken for data, which may be very long.
-_GLANCE = 16
+_ITEMS_INSPECTED = 16
+_DEEPEST_CONTAINER = 4
 _CONTAINERS = (list, tuple, dict, deque)
+# The one attribute that olcvx adds to a learner. No assignment in Python can spell its name.
+_PROTOCOL = "olcvx.protocol"
 _blank, _assign = object.__new__, object.__setattr__
+_Learner = TypeVar("_Learner", bound="Stateful")
 
 
-@dataclass(frozen=True, kw_only=True)
-class State:
-    """What a learner has learned. It never changes: a round replaces `learner.state`.
+class Value:
+    """The base of a frozen dataclass that a round replaces."""
 
-    Subclass it as a frozen dataclass. The names of its fields go into state files, and a field
-    that is added later needs a default. The proved bound is stability + weight·size(u).
-    """
-
-    stability: float | None = None
-    """The part of the bound that no comparator changes, or None if nothing is proved."""
-    weight: float = 0.0
+    __slots__ = ("__dict__", "beyond_fields")
+    beyond_fields: tuple["Knowledge", ...]
 
     def replace(self, **changes: Any) -> Self:
-        """As `dataclasses.replace`, in a fifth of the time."""
+        """A copy with new values in some fields, as `dataclasses.replace` gives, but faster.
+
+        Raises:
+            TypeError: There is no such field.
+        """
         twin, fields = _blank(type(self)), self.__dict__ | changes
         if len(fields) > len(self.__dict__):
             raise TypeError(f"{type(self).__name__} has no field {[*fields][-1]!r}.")
         _assign(twin, "__dict__", fields)
         return twin
+
+    def __setstate__(self, saved: Any) -> None:
+        fields, slots = saved if isinstance(saved, tuple) else (saved, {})
+        for name, value in (fields | slots).items():
+            _assign(self, name, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class State(Value):
+    """What a learner has learned. It never changes: a round replaces `learner.state`.
+
+    Subclass it as a frozen dataclass. The names of its fields go into state files, and a field
+    that is added later needs a default.
+
+    The value that `learner.state` returns also holds the count of rounds, the open tickets, the
+    learner's attributes and the states of its members. So assigning it rewinds them all.
+    `replace` gives the fields alone.
+
+    >>> import olcvx as ol
+    >>> learner = ol.Tracking(ol.simplex(2), ol.entropy)
+    >>> before = learner.state
+    >>> learner.update([1, 0])
+    >>> learner.state = before
+    >>> print(learner.rounds, learner.predict().round(6))
+    0 [0.5 0.5]
+    """
+
+    stability: float | None = None
+    """The part of the bound that no comparator changes, or None if nothing is proved."""
+    weight: float = 0.0
+    """The weight on the regularizer, which is 1/η."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Book(Value):
+    """Where the game stands, whatever the algorithm."""
+
+    rounds: int = 0
+    played: Array | None = None
+    """The last action returned, until its round ends."""
+    is_stale: bool = False
+    """Whether the next `predict` chooses afresh. Until then, `played` is the action charged."""
+    labels: Labels | None = None
+    """Those of the first labelled loss. Later ones are put in their order."""
+    tickets: Mapping[int, Any] = field(default_factory=dict)
+    version: int | None = 0
+    """`version_of` the learner when it last looked; None if its Parameters are known to differ."""
+    last_round: Any = None
+    tally: Any = None
+    """The running totals behind `summary`."""
+    start: Any = None
+    """A copy of the learner from before the first round of `tally`."""
+    has_warned: bool = False
+    """Whether the user has been told of an outlier."""
+
+
+class Holder:
+    """The one place where a learner's values are replaced."""
+
+    def __init__(self, learner: Any) -> None:
+        self.learner, self.own, self.book = learner, State(), Book()
+        self.is_busy = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The last loss may be a function that does not pickle.
+        return vars(self) | {"book": self.book.replace(last_round=None), "is_busy": False}
+
+
+class Knowledge(NamedTuple):
+    """What one learner of a stack knows at one moment."""
+
+    learner: "Stateful"
+    own: State
+    book: Book
+    attributes: dict[str, Any]
 
 
 class Stateful:
@@ -49,55 +129,77 @@ class Stateful:
 
     K: ActionSet
     geometry: Geometry | None = None
-    not_saved: ClassVar[Any] = ("K", "geometry")
-    declared_flags: ClassVar[tuple[str, ...]] = ()
-    """The attributes that hold a yes-or-no option. They are among the `declared_parts`."""
-    _unlisted: ClassVar[frozenset[str]]
+    __holder: ClassVar[type[Holder]] = Holder
+    __unlisted: ClassVar[frozenset[str]]
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, holder: type[Holder] | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
         lists = (vars(base).get("not_saved", ()) for base in cls.__mro__)
-        cls._unlisted = frozenset(cls.declared_flags).union(*lists)
+        cls.__unlisted = frozenset({"K", "geometry", _PROTOCOL}).union(*lists)
+        cls.__holder = holder or cls.__holder
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        learner = super().__new__(cls)
+        vars(learner)[_PROTOCOL] = cls.__holder(learner)
+        return learner
+
+    @property
+    def protocol(self) -> Any:
+        """The game on flat vectors, for code that runs this learner inside another."""
+        return self.__dict__[_PROTOCOL]
+
+    @property
+    def state(self) -> Any:
+        """All that the learner knows, as a `State`. Assign an earlier one to rewind it."""
+        attributes = self.__dict__
+        if "state" in attributes:  # a subclass keeps something else under this name
+            return attributes["state"]
+        holder = attributes[_PROTOCOL]
+        return holder.own if holder.is_busy else state_of(self)
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        if not isinstance(state, State):
+            if type(self.protocol.own) is not State:
+                raise InputError(f"state must be an ol.State; got {type(state).__name__}.")
+            vars(self)["state"] = state
+        elif hasattr(state, "beyond_fields"):
+            rewind(self, state)
+        else:
+            self.__dict__[_PROTOCOL].own = state
 
     def declared_parts(self) -> dict[str, Any]:
-        """What a state is only valid for, under the names by which a refusal calls them.
+        """What a saved state is only valid for, under the names by which a refusal calls them.
 
-        Values are sets, CVXPY expressions, arrays or plain data. None is the same as no entry,
-        so a new option keeps old files valid if its default is given as None.
+        Returns:
+            Sets, CVXPY expressions, arrays or plain data. None is the same as no entry, so a new
+            option keeps old files valid if its default is given as None.
         """
         parts: dict[str, Any] = {"K": self.K}
         if isinstance(self.geometry, Geometry):
             parts |= {"R": self.geometry.R, "the penalty": self.geometry.penalty}
-        return parts | {name: getattr(self, name) or None for name in type(self).declared_flags}
-
-    def after_load(self) -> None:
-        """Called once a file's state is in place, for moving what an earlier release stored."""
-
-    def saved_attributes(self) -> dict[str, Any]:
-        """The attributes that may hold something learned, apart from a `State`."""
-        if self._unlisted.issuperset(self.__dict__):
-            return {}
-        return {
-            name: value
-            for name, value in self.__dict__.items()
-            if name not in self._unlisted and not (name == "state" and isinstance(value, State))
-        }
+        return parts
 
     def children(self) -> list[Any]:
         """The learners that this one holds in attributes, or in lists, tuples and dicts there."""
-        if self._unlisted.issuperset(self.__dict__):
+        if self.__unlisted.issuperset(self.__dict__):
             return []
-        return [child for value in self.saved_attributes().values() for child in _held_in(value)]
+        return [child for value in saved_attributes(self).values() for child in _held_in(value)]
 
-    def own_copy(self, copies: dict[int, Any] | None = None) -> Self:
+    def __copy__(self) -> Self:
         """The learner as it is now, which no later round changes. It shares the declaration."""
-        copies = {} if copies is None else copies
-        if id(self) not in copies:
-            twin = copies[id(self)] = copy.copy(self)
-            for name, value in self.saved_attributes().items():
-                if name in vars(twin):
-                    vars(twin)[name] = _detached(value, copies)
-        return copies[id(self)]
+        return _copied(self, {})
+
+
+def optional(learner: Stateful, hook: str, default: Any = None) -> Any:
+    """A hook that only some classes define. An instance's attribute of that name is not one."""
+    return getattr(learner, hook) if hasattr(type(learner), hook) else default
+
+
+def saved_attributes(learner: Stateful) -> dict[str, Any]:
+    """The attributes that may hold something learned."""
+    unlisted = vars(type(learner))["_Stateful__unlisted"]
+    return {name: value for name, value in vars(learner).items() if name not in unlisted}
 
 
 def family(learner: Stateful) -> list[Any]:
@@ -111,6 +213,13 @@ def family(learner: Stateful) -> list[Any]:
             found[id(member)] = member
             waiting += type(member).children(member)
     return list(found.values())
+
+
+def told_with(learner: Stateful) -> list[Any]:
+    """The members that act on the learner's own entries, and so share what it is told."""
+    if (listed := optional(learner, "told_with")) is not None:
+        return listed()
+    return [child for child in type(learner).children(learner) if child.K is learner.K]
 
 
 def parameters_of(learner: Stateful) -> list[cp.Parameter]:
@@ -129,39 +238,80 @@ def version_of(learners: list[Any]) -> int:
     return version
 
 
-class Checkpoint:
-    """Some learners as they are now. A state is a value, so it is enough to keep attributes."""
+def state_of(learner: Stateful, learners: list[Any] | None = None) -> State:
+    """The learner's whole state. `learners` is its family, where the caller has that at hand."""
+    known = [
+        Knowledge(each, each.protocol.own, each.protocol.book, each.__dict__.copy())
+        for each in learners or family(learner)
+    ]
+    state = _blank(type(known[0].own))
+    _assign(state, "__dict__", known[0].own.__dict__)
+    _assign(state, "beyond_fields", tuple(known))
+    return state
 
-    __slots__ = ("_kept",)
 
-    def __init__(self, learners: list[Any]) -> None:
-        self._kept = [(learner, learner.__dict__.copy()) for learner in learners]
+def rewind(learner: Stateful, state: State) -> None:
+    """Put back a whole state, which may be that of another learner that is declared alike."""
+    known = state.beyond_fields
+    if known[0].learner is not learner:
+        known = _transferred(known, family(learner))
+    for each, own, book, attributes in known:
+        each.__dict__ = attributes.copy()
+        each.protocol.own, each.protocol.book = own, book
 
-    def restore(self) -> None:
-        for learner, attributes in self._kept:
-            learner.__dict__ = attributes
+
+def _transferred(known: tuple[Knowledge, ...], learners: list[Any]) -> tuple[Knowledge, ...]:
+    def outline(each: Stateful) -> tuple[type, list[tuple[int, ...]]]:
+        return type(each), each.K.layout.shapes
+
+    if [outline(each.learner) for each in known] != list(map(outline, learners)):
+        raise InputError(
+            f"This is the state of a {type(known[0].learner).__name__} with other members or "
+            "another shape. To carry it into a new declaration, use save and load(adapt=True)."
+        )
+    twins = {id(each.learner): twin for each, twin in zip(known, learners, strict=True)}
+    has_parameters = any(map(parameters_of, learners))
+    moved = []
+    for (source, own, book, attributes), twin in zip(known, learners, strict=True):
+        names = (saved_attributes(source).keys() | saved_attributes(twin).keys()) & {*attributes}
+        learned = {name: _detached(attributes[name], twins) for name in names}
+        book = book.replace(version=None) if has_parameters else book
+        moved.append(Knowledge(twin, own, book, vars(twin) | learned))
+    return tuple(moved)
 
 
-def _held_in(value: Any, depth: int = 4) -> Iterator[Stateful]:
+def _copied(learner: _Learner, twins: dict[int, Any]) -> _Learner:
+    if id(learner) not in twins:
+        twin = twins[id(learner)] = _blank(type(learner))
+        vars(twin).update(learner.__getstate__())  # type: ignore[call-overload]
+        vars(twin)[_PROTOCOL] = holder = copy.copy(learner.protocol)
+        holder.learner = twin
+        for name in saved_attributes(twin):
+            vars(twin)[name] = _detached(vars(twin)[name], twins)
+    return twins[id(learner)]
+
+
+def _held_in(value: Any, depth: int = _DEEPEST_CONTAINER) -> Iterator[Stateful]:
     if isinstance(value, Stateful):
         yield value
     elif depth and isinstance(value, _CONTAINERS):
         items = value.values() if isinstance(value, dict) else value
-        if any(next(_held_in(item, depth - 1), None) for item in islice(items, _GLANCE)):
+        if any(next(_held_in(item, depth - 1), None) for item in islice(items, _ITEMS_INSPECTED)):
             for item in items:
                 yield from _held_in(item, depth - 1)
 
 
-def _detached(value: Any, copies: dict[int, Any]) -> Any:
+def _detached(value: Any, twins: dict[int, Any]) -> Any:
+    """A value that a change in place to the original leaves alone."""
     if isinstance(value, Stateful):
-        return value.own_copy(copies)
+        return _copied(value, twins)
     holds_learners = next(_held_in(value), None) is not None
     if isinstance(value, tuple) and holds_learners:
-        return getattr(value, "_make", tuple)(_detached(item, copies) for item in value)
+        return getattr(value, "_make", tuple)(_detached(item, twins) for item in value)
     if not isinstance(value, np.ndarray | list | dict | set | deque):
         return value
     twin: Any = copy.copy(value)
     if holds_learners:
         for key in value if isinstance(value, dict) else range(len(value)):
-            twin[key] = _detached(twin[key], copies)
+            twin[key] = _detached(twin[key], twins)
     return twin

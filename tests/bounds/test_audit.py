@@ -41,8 +41,8 @@ def test_an_unknown_constant_leaves_the_theorem_open_and_says_what_to_supply():
 @pytest.mark.parametrize(
     "make",
     [
-        lambda K: ol.OptimisticRFTL(K, ol.entropy, 0.3),
-        lambda K: ol.PenalizedRFTL(K, ol.entropy, penalty=ol.euclidean),
+        lambda K: ol.RFTL(K, ol.entropy, 0.3, hints="last"),
+        lambda K: ol.RFTL(K, ol.entropy, penalty=ol.euclidean),
         ol.AdaGrad,
     ],
 )

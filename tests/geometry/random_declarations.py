@@ -212,9 +212,9 @@ class Case:
         eta = self.eta and self.eta * s ** self.terms[0][2] / money
         if self.kind == "penalty":
             _, f, degree = self.penalty
-            learner = ol.PenalizedRFTL(K, R, eta, penalty=0.2 * money / s**degree * f(x, s))
+            learner = ol.RFTL(K, R, eta, penalty=0.2 * money / s**degree * f(x, s))
         elif self.kind == "hints":
-            learner = ol.OptimisticRFTL(K, R, eta, hints=money * self.hints / units)
+            learner = ol.RFTL(K, R, eta, hints=money * self.hints / units)
         else:
             learner = ol.RFTL(K, R, eta)
         if self.kind == "switching":

@@ -10,7 +10,7 @@ import olcvx as ol
 
 def test_a_penalty_and_a_constraint_with_the_same_kink_stay_apart():
     costs, K = np.random.default_rng(0).normal(size=(200, 5)), ol.ball(5, 1, 1)
-    run = ol.play(ol.PenalizedRFTL(K, ol.euclidean, eta=0.1, penalty=0.1 * cp.norm1(K.x)), costs)
+    run = ol.play(ol.RFTL(K, ol.euclidean, eta=0.1, penalty=0.1 * cp.norm1(K.x)), costs)
     assert_allclose(run.actions[29], [0, -0.3333, -0.4555, 0.1689, -0.0423], atol=1e-4)
     assert run.regret <= run.bound
 
@@ -27,7 +27,7 @@ def test_a_power_in_R_leaves_the_comparator_valid():
     run = ol.play(ol.RFTL(K, cp.norm(K.x) ** 3, eta=1), [[0.6, -0.8]])
     assert run.regret == pytest.approx(1.4, abs=1e-4)
     R, penalty = cp.sum(cp.abs(K.x) ** 1.5), 0.1 * cp.norm1(K.x)
-    run = ol.play(ol.PenalizedRFTL(K, R, eta=1, penalty=penalty), [[0.6, -0.8]])
+    run = ol.play(ol.RFTL(K, R, eta=1, penalty=penalty), [[0.6, -0.8]])
     assert run.regret == pytest.approx(1.2, abs=1e-5)
 
 

@@ -41,11 +41,11 @@ def smooth_shares(s):
 def test_a_penalty_and_total_variation(s):
     K, costs = smooth_shares(s), np.array([[0.0, 1, 2, 3]] * 4)
     R, penalty = cp.sum_squares(K.x / s), 0.1 * cp.norm1(K.x)
-    run = ol.play(ol.PenalizedRFTL(K, R, eta=1 / s, penalty=penalty), costs)
+    run = ol.play(ol.RFTL(K, R, eta=1 / s, penalty=penalty), costs)
     assert_allclose(run.actions[-1] / s, [0.4, 0.4, 0.1, 0.1], atol=1e-7)
     assert run.regret / s == pytest.approx(0.6, abs=1e-6)
     assert run.regret <= run.bound
-    run = ol.play(ol.PenalizedRFTL(K, ol.euclidean, eta=s**2, penalty=penalty / s), costs / s)
+    run = ol.play(ol.RFTL(K, ol.euclidean, eta=s**2, penalty=penalty / s), costs / s)
     assert_allclose(run.best_action / s, [0.4, 0.4, 0.1, 0.1], atol=1e-7)
     assert run.regret == pytest.approx(0.6, abs=1e-6)
 

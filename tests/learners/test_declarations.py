@@ -125,8 +125,8 @@ def test_the_other_learners_work_on_every_set(name):
     penalty = 0.1 * cp.norm1(K.layout.vector())
     for learner in [
         ol.FTL(K),
-        ol.OptimisticRFTL(K, R),
-        ol.PenalizedRFTL(K, R, penalty=penalty),
+        ol.RFTL(K, R, hints="last"),
+        ol.RFTL(K, R, penalty=penalty),
         ol.AdaGrad(K),
         ol.OnlineNewtonStep(K),
         ol.Switching(ol.RFTL(K, R), cost=0.01, limit=0.1),
@@ -152,8 +152,8 @@ def test_von_neumann_entropy_gives_matrix_multiplicative_updates(kind):
         lambda K: ol.FTL(K),
         lambda K: ol.RFTL(K, ol.entropy),
         lambda K: ol.PrimalDual(K, ol.euclidean, 5.0),
-        lambda K: ol.OptimisticRFTL(K, ol.entropy, 20.0),
-        lambda K: ol.PenalizedRFTL(K, ol.euclidean, 5.0, penalty=0.01 * cp.max(K.x)),
+        lambda K: ol.RFTL(K, ol.entropy, 20.0, hints="last"),
+        lambda K: ol.RFTL(K, ol.euclidean, 5.0, penalty=0.01 * cp.max(K.x)),
         lambda K: ol.AdaGrad(K, 5.0),
         lambda K: ol.OnlineNewtonStep(K, epsilon=0.1),
         lambda K: ol.Switching(ol.RFTL(K, ol.euclidean, 5.0), cost=0.01),

@@ -81,7 +81,7 @@ def test_clicks_on_generated_data():
     _, least = minimize(fit + rounds * penalty, K.constraints, w)
     for learner in (
         ol.AdaGrad(K, eta=0.3, penalty=penalty, lazy=True),
-        ol.PenalizedRFTL(K, ol.euclidean, penalty=penalty, scale=4),
+        ol.RFTL(K, ol.euclidean, penalty=penalty, scale=4),
     ):
         run = ol.play(learner, map(ol.Logistic, features, clicked))
         assert run.best_loss == pytest.approx(least, rel=1e-7)

@@ -29,13 +29,13 @@ BOX = ol.box(-np.ones(4), 1)
     "hints", [HINTS, list(HINTS), pd.DataFrame(HINTS), lambda t: HINTS[t - 1]], ids=type
 )
 def test_a_hint_counts_as_seen(hints):
-    run = ol.play(ol.OptimisticRFTL(ol.simplex(4), ol.entropy, 1.0, hints=hints), COSTS)
+    run = ol.play(ol.RFTL(ol.simplex(4), ol.entropy, 1.0, hints=hints), COSTS)
     assert_allclose(run.actions, softmax(-before_each_round(COSTS) - HINTS, axis=1), atol=1e-5)
     assert_bound_holds(run)
 
 
 def test_the_last_gradient_is_the_default_hint_and_predict_overrides_it():
-    learner = ol.OptimisticRFTL(ol.simplex(4), ol.entropy, 1.0)
+    learner = ol.RFTL(ol.simplex(4), ol.entropy, 1.0, hints="last")
     learner.update(COSTS[0])
     assert_allclose(learner.predict(), softmax(-2 * COSTS[0]), atol=1e-5)
     assert_allclose(learner.predict(HINTS[0]), softmax(-COSTS[0] - HINTS[0]), atol=1e-5)
@@ -45,21 +45,21 @@ def test_the_last_gradient_is_the_default_hint_and_predict_overrides_it():
 
 
 def test_a_hint_does_not_fade_with_the_past():
-    learner = ol.OptimisticRFTL(ol.simplex(4), ol.entropy, 1.0, forgetting=0.5)
+    learner = ol.RFTL(ol.simplex(4), ol.entropy, 1.0, forgetting=0.5, hints="last")
     learner.update(COSTS[0])
     assert_allclose(learner.predict(HINTS[0]), softmax(-COSTS[0] / 2 - HINTS[0]), atol=1e-5)
 
 
 def test_better_hints_give_a_lower_bound():
     runs = [
-        ol.play(ol.OptimisticRFTL(BOX, ol.euclidean, hints=COSTS + noise * HINTS), COSTS)
+        ol.play(ol.RFTL(BOX, ol.euclidean, hints=COSTS + noise * HINTS), COSTS)
         for noise in (0, 0.5, 3)
     ]
     assert runs[0].regret <= runs[0].bound < 1e-6 < runs[1].bound < runs[2].bound
 
 
 def test_hints_on_all_of_space():
-    learner = ol.OptimisticRFTL(ol.ActionSet(cp.Variable(4)), ol.euclidean, hints=COSTS)
+    learner = ol.RFTL(ol.ActionSet(cp.Variable(4)), ol.euclidean, hints=COSTS)
     run = ol.play(learner, COSTS)
     assert_allclose(run.actions[0], 0, atol=1e-9)
     # Only the first round, whose hint could not be used, was a surprise.
@@ -67,7 +67,7 @@ def test_hints_on_all_of_space():
 
 
 def test_an_l1_penalty_soft_thresholds_and_is_counted():
-    run = ol.play(ol.PenalizedRFTL(BOX, ol.euclidean, 0.5, penalty=0.3 * cp.norm1(BOX.x)), COSTS)
+    run = ol.play(ol.RFTL(BOX, ol.euclidean, 0.5, penalty=0.3 * cp.norm1(BOX.x)), COSTS)
     levels = 0.3 * np.arange(10)[:, None]
     expected = np.clip(-0.5 * soft_threshold(before_each_round(COSTS), levels), -1, 1)
     assert_allclose(run.actions, expected, atol=1e-9)
@@ -79,13 +79,13 @@ def test_an_l1_penalty_soft_thresholds_and_is_counted():
 
 
 def test_a_penalty_that_outweighs_every_loss_gives_exact_zeros_at_the_default_rate():
-    run = ol.play(ol.PenalizedRFTL(BOX, ol.euclidean, penalty=9 * cp.norm1(BOX.x)), COSTS)
+    run = ol.play(ol.RFTL(BOX, ol.euclidean, penalty=9 * cp.norm1(BOX.x)), COSTS)
     assert not run.actions.any()
 
 
 def test_a_parameter_in_the_penalty():
     price = cp.Parameter(nonneg=True, value=0.25)
-    learner = ol.PenalizedRFTL(BOX, ol.euclidean, 1.0, penalty=price * cp.norm1(BOX.x))
+    learner = ol.RFTL(BOX, ol.euclidean, 1.0, penalty=price * cp.norm1(BOX.x))
     learner.update([-1, 0, 0, 0])
     assert learner.predict()[0] == pytest.approx(0.75)
     price.value = 0.5
@@ -192,7 +192,7 @@ def test_switching_solves_the_step_with_the_price_and_the_limit(cost, limit, nor
 
 
 def test_switching_with_a_function_as_the_cost_and_around_a_penalty():
-    inner = ol.PenalizedRFTL(BOX, ol.euclidean, 1.0, penalty=0.1 * cp.norm1(BOX.x))
+    inner = ol.RFTL(BOX, ol.euclidean, 1.0, penalty=0.1 * cp.norm1(BOX.x))
     run = ol.play(ol.Switching(inner, cost=lambda move: 1.5 * cp.sum_squares(move)), COSTS)
     pulls = 3 * run.actions[:-1] - before_each_round(COSTS)[1:]
     expected = soft_threshold(pulls, 0.1 * np.arange(1, 10)[:, None]) / 4
@@ -211,9 +211,9 @@ def test_a_limit_on_ftl_and_on_a_set_that_moves_away():
 
 
 VARIANTS = {
-    "optimistic": lambda K: ol.OptimisticRFTL(K, ol.euclidean),
-    "hints": lambda K: ol.OptimisticRFTL(K, ol.euclidean, 0.5, hints=np.tile(HINTS, (3, 1))),
-    "penalized": lambda K: ol.PenalizedRFTL(K, ol.euclidean, penalty=0.3 * cp.norm1(K.x)),
+    "optimistic": lambda K: ol.RFTL(K, ol.euclidean, hints="last"),
+    "hints": lambda K: ol.RFTL(K, ol.euclidean, 0.5, hints=np.tile(HINTS, (3, 1))),
+    "penalized": lambda K: ol.RFTL(K, ol.euclidean, penalty=0.3 * cp.norm1(K.x)),
     "AdaGrad": lambda K: ol.AdaGrad(K),
     "AdaGrad, penalty": lambda K: ol.AdaGrad(K, 0.2, penalty=0.3 * cp.norm1(K.x)),
     "AdaGrad, lazy": lambda K: ol.AdaGrad(K, penalty=0.3 * cp.norm1(K.x), lazy=True),
@@ -267,7 +267,7 @@ def test_a_state_is_refused_under_other_options(tmp_path):
 
 
 def test_a_run_pickles_without_its_lambdas_and_says_so():
-    run = ol.play(ol.OptimisticRFTL(BOX, ol.euclidean, lambda t: 1, hints=lambda t: None), COSTS)
+    run = ol.play(ol.RFTL(BOX, ol.euclidean, lambda t: 1, hints=lambda t: None), COSTS)
     twin = pickle.loads(pickle.dumps(run))
     assert twin.bound == pytest.approx(run.bound)
     run.learner.update(COSTS[0])
@@ -278,9 +278,9 @@ def test_a_run_pickles_without_its_lambdas_and_says_so():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: ol.OptimisticRFTL(BOX, ol.euclidean, hints=iter(HINTS)), "must be a sequence"),
-        (lambda: ol.OptimisticRFTL(BOX, ol.euclidean, hints=HINTS[:, :2]), "hint for round 1"),
-        (lambda: ol.PenalizedRFTL(BOX, ol.euclidean, penalty=-cp.norm1(BOX.x)), "concave"),
+        (lambda: ol.RFTL(BOX, ol.euclidean, hints=iter(HINTS)), "must be a sequence"),
+        (lambda: ol.RFTL(BOX, ol.euclidean, hints=HINTS[:, :2]), "hint for round 1"),
+        (lambda: ol.RFTL(BOX, ol.euclidean, penalty=-cp.norm1(BOX.x)), "concave"),
         (lambda: ol.AdaGrad(BOX, -1), "eta must be"),
         (lambda: ol.OnlineNewtonStep(ol.simplex(2001)), "Use AdaGrad"),
         (lambda: ol.Switching(BOX, limit=1), "takes a learner"),
@@ -303,7 +303,7 @@ def test_zeros_are_exact_whichever_solver_takes_the_step(penalty, solver):
     K = ol.ActionSet(x, [cp.norm(x) <= 1, cp.norm(x - 0.1) <= 0.9])
     costs = np.random.default_rng(0).normal([-1, -1, 0, 0], 0.05, size=(10, 4))
     options = {"penalty": 0.3 * penalty(x), "solver": solver}
-    for learner in (ol.PenalizedRFTL(K, ol.euclidean, **options), ol.AdaGrad(K, **options)):
+    for learner in (ol.RFTL(K, ol.euclidean, **options), ol.AdaGrad(K, **options)):
         run = ol.play(learner, costs)
         assert_array_equal(learner.predict() == 0, [False, False, True, True])
         assert_bound_holds(run)
@@ -313,14 +313,14 @@ def test_zeros_are_exact_whichever_solver_takes_the_step(penalty, solver):
     ("width", "penalty"), [(1.0, cp.sum_squares), (1e-9, lambda x: 1e-12 * cp.norm1(x))]
 )
 def test_a_small_entry_is_not_taken_for_a_zero(width, penalty):
-    learner = ol.PenalizedRFTL(ol.box(-width, width), ol.euclidean, 1.0, penalty=penalty)
+    learner = ol.RFTL(ol.box(-width, width), ol.euclidean, 1.0, penalty=penalty)
     learner.update(-3e-9)
     assert learner.predict() == pytest.approx(1e-9, rel=1e-6, abs=0)
 
 
 def test_hints_are_matched_to_losses_by_their_labels():
     costs = pd.DataFrame({"tram": [1.0, 0, 5], "bus": [0.0, 3, 0]})
-    learner = ol.OptimisticRFTL(ol.simplex(2), ol.entropy, hints=costs[["bus", "tram"]])
+    learner = ol.RFTL(ol.simplex(2), ol.entropy, hints=costs[["bus", "tram"]])
     assert_allclose(ol.play(learner, costs).losses, 0, atol=1e-12)
 
 

@@ -322,9 +322,7 @@ def test_the_best_action_and_ftl_have_no_unit(rules, kind):
     [
         (lambda K: ol.RFTL(K, cp.norm(K.x) ** 3, eta=1), 1.4),
         (
-            lambda K: ol.PenalizedRFTL(
-                K, cp.sum(cp.abs(K.x) ** 1.5), eta=1, penalty=0.1 * cp.norm1(K.x)
-            ),
+            lambda K: ol.RFTL(K, cp.sum(cp.abs(K.x) ** 1.5), eta=1, penalty=0.1 * cp.norm1(K.x)),
             1.2,
         ),
     ],
@@ -337,7 +335,7 @@ def test_the_domain_of_a_composed_regularizer_stays_convex(make, regret):
 def test_the_best_action_under_a_penalty_in_large_units():
     s, x = 1e7, cp.Variable(4)
     K = ol.ActionSet(x, [x >= 0, cp.sum(x) == s, cp.tv(x) <= 0.3 * s])
-    learner = ol.PenalizedRFTL(K, ol.euclidean, eta=s * s, penalty=0.1 / s * cp.norm1(x))
+    learner = ol.RFTL(K, ol.euclidean, eta=s * s, penalty=0.1 / s * cp.norm1(x))
     run = ol.play(learner, [np.arange(4) / s] * 4)
     assert_allclose(run.best_action / s, [0.4, 0.4, 0.1, 0.1], atol=1e-6)
     assert run.regret == pytest.approx(0.6, abs=1e-6)

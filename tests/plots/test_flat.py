@@ -283,8 +283,8 @@ def test_a_run_with_no_best_action_is_drawn_without_one():
 
 SQUARE = ol.box([-1, -1], 1)
 LEARNERS = {
-    "optimistic": lambda: ol.OptimisticRFTL(SQUARE, ol.euclidean),
-    "penalized": lambda: ol.PenalizedRFTL(SQUARE, ol.euclidean, penalty=cp.norm1),
+    "optimistic": lambda: ol.RFTL(SQUARE, ol.euclidean, hints="last"),
+    "penalized": lambda: ol.RFTL(SQUARE, ol.euclidean, penalty=cp.norm1),
     "adagrad": lambda: ol.AdaGrad(SQUARE),
     "newton": lambda: ol.OnlineNewtonStep(SQUARE),
     "switching": lambda: ol.Switching(ol.RFTL(SQUARE, ol.euclidean), limit=0.2),

@@ -32,8 +32,8 @@ def samples():
     run, router = ol.play(rftl(), costs), ol.Router(G, "a", "b")
     constants = ol.bounds.constants(K, ol.entropy)
     learners = [
-        *(ol.FTL(K), rftl(), ol.PrimalDual(K, ol.entropy), ol.OptimisticRFTL(K, ol.entropy)),
-        *(ol.PenalizedRFTL(K, ol.entropy, penalty=ol.euclidean), ol.AdaGrad(K)),
+        *(ol.FTL(K), rftl(), ol.PrimalDual(K, ol.entropy), ol.RFTL(K, ol.entropy, hints="last")),
+        *(ol.RFTL(K, ol.entropy, penalty=ol.euclidean), ol.AdaGrad(K)),
         *(ol.OnlineNewtonStep(K), ol.Switching(rftl(), limit=1), ol.GradientDescent(K)),
         *(ol.MultiplicativeUpdates(2), ol.RandomizedWeightedMajority(2), ol.Discretized(K, 0.5)),
     ]

@@ -189,8 +189,8 @@ CASES = {
     "lazy": Case(lambda: ol.PrimalDual(square(), ol.euclidean, 0.3, lazy=True)),
     "multiplicative": Case(lambda: ol.MultiplicativeUpdates(4), wealth),
     "descent": Case(lambda: ol.GradientDescent(square()), mixed),
-    "optimistic": Case(lambda: ol.OptimisticRFTL(capped(), ol.entropy)),
-    "penalized": Case(lambda: ol.PenalizedRFTL(square(), ol.euclidean, penalty=l1)),
+    "optimistic": Case(lambda: ol.RFTL(capped(), ol.entropy, hints="last")),
+    "penalized": Case(lambda: ol.RFTL(square(), ol.euclidean, penalty=l1)),
     "adagrad": Case(lambda: ol.AdaGrad(square(), penalty=l1), mixed),
     "newton": Case(lambda: ol.OnlineNewtonStep(capped()), wealth),
     "switching": Case(lambda: ol.Switching(ol.RFTL(capped(), ol.entropy), cost=0.02, limit=0.3)),
@@ -215,9 +215,9 @@ CASES = {
     "rftl-labels": Case(lambda: ol.RFTL(capped(), ol.entropy), labelled),
     "greedy-schedule": Case(lambda: ol.PrimalDual(ol.ball(4), ol.euclidean, schedule)),
     "greedy-forgetting": Case(lambda: ol.PrimalDual(capped(), ol.entropy, forgetting=0.9)),
-    "optimistic-hints": Case(lambda: ol.OptimisticRFTL(capped(), ol.entropy, hints=hint)),
+    "optimistic-hints": Case(lambda: ol.RFTL(capped(), ol.entropy, hints=hint)),
     "penalized-forgetting": Case(
-        lambda: ol.PenalizedRFTL(square(), ol.euclidean, 0.5, penalty=l1, forgetting=0.9)
+        lambda: ol.RFTL(square(), ol.euclidean, 0.5, penalty=l1, forgetting=0.9)
     ),
     "adagrad-lazy": Case(lambda: ol.AdaGrad(square(), 0.5, lazy=True), mixed),
     "switching-ftl": Case(lambda: ol.Switching(ol.FTL(capped()), limit=0.2), mixed),

@@ -73,7 +73,7 @@ def test_a_game_on_curved_and_matrix_sets():
     [
         lambda K: ol.Discretized(K, 0.5, seed=0),
         lambda K: ol.RFTL(K, ol.entropy),
-        lambda K: ol.PenalizedRFTL(K, ol.euclidean, penalty=9 * cp.abs(K.x)),
+        lambda K: ol.RFTL(K, ol.euclidean, penalty=9 * cp.abs(K.x)),
         lambda K: ol.GradientDescent(ol.ActionSet(K.x)),
     ],
     ids=["grid", "domain", "penalty", "unbounded"],

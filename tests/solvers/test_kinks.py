@@ -8,7 +8,7 @@ import olcvx as ol
 
 def test_a_penalty_inside_an_l1_ball_thresholds_by_both():
     K, costs = ol.ball(5, 1, 1), np.random.default_rng(0).normal(size=(200, 5))
-    learner = ol.PenalizedRFTL(K, ol.euclidean, eta=0.1, penalty=0.1 * cp.norm1(K.x))
+    learner = ol.RFTL(K, ol.euclidean, eta=0.1, penalty=0.1 * cp.norm1(K.x))
     action = ol.play(learner, costs).actions[29]
     np.testing.assert_allclose(action, [0, -0.3333, -0.4555, 0.1689, -0.0423], atol=1e-4)
 

@@ -206,7 +206,7 @@ class Doubling(ol.Learner):
             self.epochs = [*self.epochs, ol.RFTL(self.K, ol.entropy, eta=self.epochs[-1].eta / 2)]
 
 
-class Momentum(ol.PenalizedRFTL):
+class Momentum(ol.RFTL):
     def __init__(self, K):
         super().__init__(K, ol.entropy, penalty=cp.sum_squares)
         self.average = 0
@@ -326,7 +326,7 @@ class Recruits(ol.Learner):
         K, eta = self.K, 1 / (1 + self.rounds)
         makers = [
             lambda: ol.RFTL(K, ol.entropy, eta),
-            lambda: ol.PenalizedRFTL(K, cp.sum_squares(K.x - 0.1), penalty=cp.norm1, scale=2),
+            lambda: ol.RFTL(K, cp.sum_squares(K.x - 0.1), penalty=cp.norm1, scale=2),
             lambda: ol.GradientDescent(K, eta, lazy=True),
             lambda: Doubling(K),
         ]

@@ -49,7 +49,7 @@ def test_one_file_of_strict_json_is_written_at_the_path(path):
     trained().save(path, notes=[np.nan, np.inf])
     assert list(path.parent.iterdir()) == [path]
     envelope = json.loads(path.read_text("ascii"), parse_constant=pytest.fail)
-    assert (envelope["format"], envelope["version"]) == ("olcvx-state", 2)
+    assert (envelope["format"], envelope["version"]) == ("olcvx-state", 3)
 
 
 def test_notes_come_back_as_they_were(path):
@@ -135,8 +135,8 @@ def test_another_kind_of_file_is_refused(path, content):
 
 
 def test_a_newer_version_is_refused(path):
-    path.write_text('{"format": "olcvx-state", "version": 3, "anything": "else"}')
-    assert_refused(path, "version 3, which is newer")
+    path.write_text('{"format": "olcvx-state", "version": 4, "anything": "else"}')
+    assert_refused(path, "version 4, which is newer")
 
 
 def test_a_missing_file_or_folder_is_named(path):

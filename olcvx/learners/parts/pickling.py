@@ -1,10 +1,14 @@
 """A user's function inside a `Run`, which has to pickle even where the function does not."""
 
+import copy
 import pickle
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 from olcvx.errors import DeclarationError
+from olcvx.learners.parts.rates import Given
+from olcvx.storage.stateful import family
 
 
 class DroppableFunction:
@@ -33,3 +37,21 @@ class DroppableFunction:
         except (pickle.PicklingError, AttributeError, TypeError):
             return DroppableFunction, (None, self.name)
         return DroppableFunction, (self.function, self.name)
+
+
+def portable_copy(learner: Any) -> Any:
+    """A copy of a learner that pickles, whatever functions its rate and its hints are."""
+    twin = copy.copy(learner)
+    for protocol in (each.protocol for each in family(twin)):
+        if (start := protocol.book.start) is not None:
+            protocol.book = protocol.book.replace(start=portable_copy(start))
+        if (driver := protocol.driver) is None:
+            continue
+        if callable(driver.hints):
+            driver = replace(driver, hints=DroppableFunction(driver.hints, "hints"))
+        if callable(eta := driver.options.get("eta")):
+            eta = DroppableFunction(eta, "eta")
+            driver = replace(driver, options=driver.options | {"eta": eta})
+            protocol.own = protocol.own.replace(rate=Given(eta))
+        protocol.driver = driver
+    return twin

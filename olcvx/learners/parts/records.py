@@ -27,6 +27,8 @@ class Round(NamedTuple):
     """What `postpone` returned, if the round was deferred."""
     spends: Any = None
     """The round's `Spends`, if the learner has budgets."""
+    spend: Any = None
+    """What was given as the spend, to `update` or to `defer`."""
 
 
 class Objective(NamedTuple):
@@ -50,6 +52,10 @@ class Entry(NamedTuple):
     step: Step | None = None
     """The step that the loss was learned from, if a moving comparator needs it."""
     members: tuple["Entry", ...] = ()
+    slope: Array | None = None
+    """The bound also has slope·u, as for the parts of outliers that were not learned."""
+    restarts: int = 0
+    """How many times the learner has dropped what it had learned."""
 
 
 class ComparatorTerm(NamedTuple):

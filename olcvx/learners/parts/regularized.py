@@ -1,8 +1,10 @@
-"""The driver with a user's options: a regularizer, a rate, a prior, hints and a penalty."""
+"""A learner that holds the driver, with a user's options: a rate, a prior, hints and a penalty."""
 
-from collections.abc import Callable, Iterable, Sized
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeAlias
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence, Sized
+from dataclasses import replace
+from math import inf, sqrt
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,26 +13,23 @@ from olcvx._util.arrays import Array
 from olcvx._util.checks import positive_number
 from olcvx.errors import DeclarationError
 from olcvx.expressions.layout import Action
-from olcvx.learners.parts.base import stays_in_K
-from olcvx.learners.parts.driver import Driver, DriverState
-from olcvx.learners.parts.pickling import DroppableFunction
+from olcvx.geometry.geometry import Geometry
+from olcvx.learners.parts import guarantee
+from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.driver import Driver, DriverState, Feedback
+from olcvx.learners.parts.minimizer import Minimizer
+from olcvx.learners.parts.protocol import before_acting, stays_in_K
 from olcvx.learners.parts.rates import Eta, Given, Unbounded, choose_rate
-from olcvx.learners.parts.records import Objective
-from olcvx.losses import gradient_of
+from olcvx.learners.parts.records import Comparator, Entry, Objective
+from olcvx.losses import Loss, gradient_of
 from olcvx.losses.labels import rows_of
 from olcvx.sets.action_set import ActionSet
+from olcvx.solvers.base import Step
 
 Hints: TypeAlias = str | Iterable[Any] | Callable[[int], Any] | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class RegularizedState(DriverState):
-    hint: Array | None = None
-    """This round's guess at its gradient, once it has been given or looked up."""
-    last_gradient: Array | None = None
-
-
-class Regularized(Driver):
+class Regularized(Learner):
     """The base of a learner like `RFTL`, whose arguments it takes.
 
     Define `objective(state)` and `advance(state, gradient)`. The state has `total`, which starts
@@ -48,8 +47,7 @@ class Regularized(Driver):
     1.0
     """
 
-    state: RegularizedState
-    not_saved: ClassVar[Any] = ("_scale", "_hints")
+    geometry: Geometry
 
     def __init__(
         self,
@@ -68,135 +66,225 @@ class Regularized(Driver):
             raise DeclarationError(
                 "R is None. Give a regularizer such as ol.euclidean, or use FTL."
             )
-        if positive_number(forgetting, "forgetting") > 1:
-            raise DeclarationError(f"forgetting must lie in (0, 1]; got {forgetting}.")
-        super().__init__(K, R, solver, penalty)
-        self.forgetting = float(forgetting)
+        super().__init__(K)
+        self.geometry = R if isinstance(R, Geometry) else Geometry(K, R, solver, penalty=penalty)
         rate = choose_rate(self.geometry, eta, scale)
-        self._scale = None if scale is None else float(scale)
-        whole = np.zeros(K.layout.size) if prior is None else K.layout.flatten(prior, "The prior")
-        total = whole if prior is None else self.centred(whole)
-        self.state = RegularizedState(
-            total=total,
-            level=whole - total,
-            rate=rate,
-            weight=rate.first(),
-            stability=0.0 if forgetting == 1 else None,
+        driver = Driver(
+            Minimizer(self.geometry),
+            is_guarded=eta is None,
+            has_reach=isinstance(rate, Unbounded),
+            options={
+                "eta": rate.eta if isinstance(rate, Given) else None,
+                "scale": None if scale is None else float(scale),
+            },
         )
-        first = self.leader()
-        self.state = self.state.replace(step=first)
-        self._hints = self._read_hints(hints)
+        state = DriverState(total=np.zeros(K.layout.size), rate=rate, weight=rate.first())
+        begin(self, driver, state, hints=hints, prior=prior, forgetting=forgetting)
 
-    def predict(self, hint: Any = None, *, labels: bool = False) -> Action:
-        """This round's action, shaped like x. A `hint` at its loss stands until the next."""
-        if hint is not None:
-            self.state = self.state.replace(hint=self._linearized(hint))
-            self.reconsider()
-        return super().predict(labels=labels)
+    @abstractmethod
+    def objective(self, state: Any) -> Objective:
+        """What the action minimizes in this state."""
+
+    @abstractmethod
+    def advance(self, state: Any, gradient: Array) -> Any:
+        """The state with one more gradient in it."""
+
+    @property
+    def eta(self) -> float:
+        """The learning rate of the next step. A self-tuned one is infinite at first."""
+        weight = self.protocol.own.weight
+        return 1 / weight if weight else self.protocol.driver.options.get("eta") or inf
+
+    def predict(self, hint: Any = None, **options: Any) -> Action:
+        """This round's action, shaped like x.
+
+        Args:
+            hint: A guess at this round's loss, which stands until the round ends.
+            **options: As for `Learner.predict`.
+        """
+        return super().predict(hint=hint, **options)
+
+    @before_acting("hint")
+    def __take_hint(self, hint: Any) -> None:
+        self.state = self.state.replace(hint=_linearized(self, hint))
 
     @stays_in_K
     def next_action(self) -> Array:
         """The minimizer of the objective, with the hint counted as already seen."""
-        if self._hints is None and self.state.hint is None:
-            return super().next_action()
-        if self.state.hint is None and self._hints != "last":
-            self.state = self.state.replace(hint=self._linearized(self._hint_for(self.rounds + 1)))
-        step = self.solve(self.played_objective())
-        self.state = self.state.replace(step=step, is_overtaken=False)
-        return step.point
+        driver, state = self.protocol.driver, self.protocol.own
+        if state.hint is None and driver.hints not in (None, "last"):
+            hints, t = driver.hints, self.protocol.book.rounds + 1
+            hint = hints(t) if callable(hints) else hints[t - 1] if t <= len(hints) else None
+            state = state.replace(hint=_linearized(self, hint))
+        self.state = state = driver.act(self, state, _hinted(self, state))
+        return state.step.point
 
-    def played_objective(self) -> Objective:
-        state = self.state
-        if not self.takes_hints and state.hint is None:
-            return self.objective(state)
-        if self.forgetting < 1:  # the hint stands for a loss that comes after the past has faded
-            weight = state.rate.faded(state.weight, self.forgetting)
-            state = self.faded(state).replace(weight=weight)
-        objective, hint = self.objective(state), self._usable_hint()
-        return objective if hint is None else objective._replace(cost=objective.cost + hint)
+    def read_loss(self, loss: Any) -> Loss:
+        """The loss that was given, plus the penalty if there is one."""
+        read, penalty = super().read_loss(loss), self.protocol.driver.minimizer.penalty
+        return read if penalty is None else penalty.added_to(read)
+
+    def observe(self, loss: Loss, action: Array) -> None:
+        """Learn from the gradient of the loss without the penalty."""
+        self.learn(gradient_of(_smooth_part(self, loss), action))
 
     def learn(self, gradient: Array) -> None:
         """Advance by the gradient, tune the rate, and drop the hint."""
-        kind, settling = type(self), self.settling
-        if settling and (kind.learn is not Regularized.learn or kind.observe is not Driver.observe):
-            true = gradient_of(settling.loss.without_penalty(), settling.action)
-            if not np.array_equal(gradient, true):
-                self.give_up_bound()  # it would bound the regret for other losses than these
-        super().learn(gradient)
-        if self._hints is not None or self.state.hint is not None:
-            hint = self.state.hint if settling and settling.is_late else None
-            self.state = self.state.replace(hint=hint, last_gradient=gradient)
-
-    def proof_covers(self, past: Any, gradient: Array, objective: Objective) -> bool:
-        """Whether the rule is RFTL's or the greedy one, whatever a subclass has defined."""
-        if not self.is_greedy:
-            cost = past.total + gradient
+        protocol, kind = self.protocol, type(self)
+        driver, played, number = protocol.driver, protocol.settling, protocol.book.rounds + 1
+        if played is None:
+            feedback = Feedback(gradient, number=number, hint=_usable_hint(driver, protocol.own))
         else:
-            cost = gradient - past.weight * past.step.gradient if past.weight else gradient
-        count = past.count + (self._penalty is not None)
-        return (
-            objective.metric is None
-            and objective[1:3] == (past.weight, count)
-            and (cost.tobytes() == objective.cost.tobytes() or np.array_equal(cost, objective.cost))
-        )
+            loss, is_late = _smooth_part(self, played.loss), played.is_late
+            is_filtered = kind.learn is not Regularized.learn or kind.observe is not _OBSERVE
+            if is_filtered and not np.array_equal(gradient, gradient_of(loss, played.action)):
+                protocol.give_up_bound()  # it would bound the regret for other losses than these
+            hint = played.note if is_late else _usable_hint(driver, protocol.own)
+            feedback = Feedback(gradient, played.action, loss, number - is_late, is_late, hint)
+        state = driver.learn(self, protocol.own, feedback)
+        self.state = state if feedback.is_late or state.hint is None else state.replace(hint=None)
 
-    def postpone(self) -> Array | None:
-        hint = self._usable_hint()
+    def postpone(self) -> Any:
+        """The hint that the round's action allowed for."""
+        hint = _usable_hint(self.protocol.driver, self.state)
         self.state = self.state.replace(hint=None)
         return hint
 
-    def surprise(self, gradient: Array) -> Array:
-        settling = self.settling
-        hint = settling.note if settling and settling.is_late else self._usable_hint()
-        return gradient if hint is None else self.centred(gradient - hint)
-
     def parameters_moved(self) -> None:
-        if not (self.rounds or isinstance(self.state.rate, Given)):  # as if made just now
-            self.state = self.state.replace(rate=choose_rate(self.geometry, None, self._scale))
+        """Forget the leader. Before the first round, also choose the rate as if made just now."""
         super().parameters_moved()
+        driver, state = self.protocol.driver, self.state
+        if not self.protocol.book.rounds and driver.form != "proximal":
+            if not isinstance(state.rate, Given):
+                rate = choose_rate(self.geometry, None, driver.options["scale"])
+                state = state.replace(rate=rate)
+        self.state = driver.moved(state)
 
-    @property
-    def takes_hints(self) -> bool:
-        """Whether the learner was made with `hints`."""
-        return self._hints is not None
+    def bound_entry(self) -> Entry:
+        """The bound's running sums."""
+        return guarantee.entry_of(self.protocol.driver, self, self.protocol.own)
 
-    def _read_hints(self, hints: Any) -> Any:
-        if hints is None or callable(hints) or (isinstance(hints, str) and hints == "last"):
-            return hints
-        if isinstance(hints, dict | str) or not (isinstance(hints, Sized) or sp.issparse(hints)):
-            found = repr(hints) if isinstance(hints, str) else type(hints).__name__
-            raise DeclarationError(
-                "hints must be a sequence with one hint a round, a function of the round, "
-                f'or "last"; got {found}.'
-            )
-        return [
-            None if hint is None else self.read_aligned(hint, f"The hint for round {t}")
-            for t, hint in enumerate(rows_of(hints), 1)
-        ]
-
-    def _hint_for(self, t: int) -> Any:
-        if callable(self._hints):
-            return self._hints(t)
-        return self._hints[t - 1] if t <= len(self._hints) else None
-
-    def _linearized(self, hint: Any) -> Array:
-        if hint is None:
-            return np.zeros(self.K.layout.size)
-        last = self.state.step or self.leader()
-        return gradient_of(self.read_aligned(hint, "The hint"), last.point)
-
-    def _usable_hint(self) -> Array | None:
-        """The hint, unless there is as yet no rate to keep a step towards it finite."""
-        state = self.state
-        if state.weight == 0 and isinstance(state.rate, Unbounded):
-            return None
-        return state.last_gradient if state.hint is None and self._hints == "last" else state.hint
+    def proved_bound(self, start: Self, entries: Sequence[Entry], u: Comparator) -> Array | None:
+        """The run's own bound. Only the greedy form has one on dynamic regret."""
+        driver, states = self.protocol.driver, (start.protocol.own, self.protocol.own)
+        return guarantee.proved_bound(driver, self, *states, entries, u)
 
     def declared_parts(self) -> dict[str, Any]:
-        return super().declared_parts() | {"scale": self._scale, "hints": self.takes_hints or None}
+        """K, R, the penalty and the options."""
+        return super().declared_parts() | self.protocol.driver.options
 
-    def own_copy(self, copies: dict[int, Any] | None = None) -> Self:
-        twin = super().own_copy(copies)
-        if callable(self._hints):
-            vars(twin)["_hints"] = DroppableFunction(self._hints, "hints")
-        return twin
+
+_OBSERVE = Regularized.observe
+
+
+def begin(
+    learner: Regularized,
+    driver: Driver,
+    state: DriverState,
+    *,
+    hints: Hints,
+    prior: Action | None,
+    forgetting: float,
+) -> None:
+    """Give a new learner its driver and its first state, with the options that all of them take."""
+    if positive_number(forgetting, "forgetting") > 1:
+        raise DeclarationError(f"forgetting must lie in (0, 1]; got {forgetting}.")
+    whole = None if prior is None else learner.K.layout.flatten(prior, "The prior")
+    options = driver.options | {
+        "forgetting": float(forgetting) if forgetting < 1 else None,
+        "hints": hints is not None or None,
+        "the prior": whole,
+    }
+    hints = _read_hints(learner, hints)
+    driver = replace(driver, forgetting=float(forgetting), hints=hints, options=options)
+    learner.protocol.driver = driver
+    state = state.replace(stability=0.0 if forgetting == 1 else None)
+    if whole is not None:
+        state = _with_prior(learner, state, whole)
+    first = driver.leader(learner, state)
+    learner.state = state.replace(leader=first, step=first)
+
+
+def _with_prior(learner: Regularized, state: DriverState, prior: Array) -> DriverState:
+    """The prior is a round 0, which is played at x_1."""
+    driver = learner.protocol.driver
+    minimizer = driver.minimizer
+    if driver.has_reach:
+        scale = driver.options.get("scale")
+        state = state.replace(reach=sqrt(scale) if scale else float(learner.geometry.units.max()))
+    if driver.form == "proximal":
+        varying = minimizer.along(prior) if driver.is_projected else prior
+        return learner.advance(state.replace(step=minimizer.centre), varying)
+    if isinstance(state.rate, Unbounded):
+        length = float(np.linalg.norm(minimizer.along(prior)))
+        state = state.replace(weight=state.rate.before(0.0, length, state.reach))
+    total = minimizer.centred(prior)
+    return state.replace(total=total, level=prior - total)
+
+
+def configure(learner: Learner, options: dict[str, Any] | None = None, **changes: Any) -> None:
+    """Change the driver of a learner that has just been made, and add to its declared options."""
+    driver = learner.protocol.driver
+    learner.protocol.driver = replace(driver, options=driver.options | (options or {}), **changes)
+
+
+def unguarded(learner: Regularized) -> Regularized:
+    """The learner with its guard against outliers off, for an owner that guards its losses."""
+    configure(learner, is_guarded=False)
+    return learner
+
+
+def leader_of(learner: Learner) -> Step:
+    """The minimizer of a regularized learner's present objective."""
+    protocol = learner.protocol
+    if protocol.own.leader is None:
+        protocol.own = protocol.own.replace(leader=protocol.driver.leader(learner, protocol.own))
+    return protocol.own.leader
+
+
+def played_objective(learner: Learner) -> Objective | None:
+    """What this round's action minimizes, if the learner is a regularized one."""
+    if not isinstance(learner, Regularized):
+        return None
+    state = learner.protocol.own
+    return _hinted(learner, state) or learner.objective(state)
+
+
+def _hinted(learner: Regularized, state: DriverState) -> Objective | None:
+    driver = learner.protocol.driver
+    if driver.hints is None and state.hint is None:
+        return None
+    return driver.hinted(learner, state, _usable_hint(driver, state))
+
+
+def _usable_hint(driver: Driver, state: Any) -> Array | None:
+    """The hint, unless there is as yet no rate to keep a step towards it finite."""
+    if driver.has_reach and not (state.reach if driver.form == "proximal" else state.weight):
+        return None
+    return state.last_gradient if state.hint is None and driver.hints == "last" else state.hint
+
+
+def _smooth_part(learner: Regularized, loss: Loss) -> Loss:
+    return loss if learner.protocol.driver.minimizer.penalty is None else loss.without_penalty()
+
+
+def _linearized(learner: Regularized, hint: Any) -> Array:
+    if hint is None:
+        return np.zeros(learner.K.layout.size)
+    last = learner.protocol.own.step or leader_of(learner)
+    return gradient_of(learner.protocol.read_aligned(hint, "The hint"), last.point)
+
+
+def _read_hints(learner: Regularized, hints: Any) -> Any:
+    if hints is None or callable(hints) or (isinstance(hints, str) and hints == "last"):
+        return hints
+    if isinstance(hints, dict | str) or not (isinstance(hints, Sized) or sp.issparse(hints)):
+        found = repr(hints) if isinstance(hints, str) else type(hints).__name__
+        raise DeclarationError(
+            "hints must be a sequence with one hint a round, a function of the round, "
+            f'or "last"; got {found}.'
+        )
+    return [
+        None if hint is None else learner.protocol.read_aligned(hint, f"The hint for round {t}")
+        for t, hint in enumerate(rows_of(hints), 1)
+    ]
