@@ -2,8 +2,8 @@
 
     python -m benchmarks.feedback [PART ...]
 
-The parts are tracking, delay, sleeping, budgeted, bandit, parameter_free and harder. The
-electricity forecasts are read from $OLCVX_DATA/experts. Every other stream comes from a seed.
+The parts are tracking, delay, sleeping, budgeted, short_budgets, bandit, parameter_free and harder.
+The electricity forecasts are read from $OLCVX_DATA/experts. Every other stream comes from a seed.
 """
 
 import os
@@ -195,6 +195,40 @@ def bidding(
     return np.array([(values * bids).sum() / best, (spent / budget).max() - 1])
 
 
+def plain_bids(values: Array, prices: Array, budget: float, delay: int) -> Array:
+    """Bid by the mean values and prices so far, and make good an overspend within five rounds."""
+    bids = np.zeros_like(values)
+    for t in range(delay + 1, len(values)):
+        seen = t - delay
+        value, price = values[:seen].mean(axis=0), prices[:seen].mean(axis=0)
+        spent = (prices * bids)[:seen].sum() + bids[seen:t].sum(axis=0) @ price
+        order = np.argsort(-value / price)
+        left = budget + (budget * t - spent) / 5 - (price[order].cumsum() - price[order])
+        bids[t, order] = (left / price[order]).clip(0, 1)
+    return bids
+
+
+def short_run(seed: int, rounds: int, share: float, delay: int, kind: Any = ol.RFTL) -> Array:
+    """The learner's value, the plain rule's, and the learner's overspend as a share."""
+    rng = np.random.default_rng(seed)
+    values, prices = rng.uniform(0.2, 1, (2, 1, 10)) * rng.lognormal(0, 0.5, (2, rounds, 10))
+    budget = share * prices.mean(axis=0).sum()
+    learner = ol.Budgeted(kind(ol.box(np.zeros(10), 1), ol.euclidean), budget=budget)
+    bids = ol.play(learner, -values, spends=prices, delay=delay, progress=False).actions
+    plain, spent = plain_bids(values, prices, budget, delay), (prices * bids).sum()
+    return np.array([(values * bids).sum(), (values * plain).sum(), spent / rounds / budget - 1])
+
+
+def short_budgets() -> Iterator[Row]:
+    for rounds, share, delay in product((30, 90, 365), (0.05, 0.25), (0, 7)):
+        games = np.array([short_run(seed, rounds, share, delay) for seed in range(10)])
+        own, plain, over = games.mean(axis=0)
+        work = f"{rounds} rounds, {share:.0%}, {delay} late: value over the plain rule's, overspend"
+        measured, is_met = f"{own / plain:.1%}, {over:+.1%}", own >= 0.9 * plain and over <= 0.05
+        detail = f"The mean of 10; the worst overspent {games[:, 2].max():.1%}"
+        yield Row(work, "≥ 90%, ≤ +5%", measured, is_met, detail)
+
+
 def worst_bidding(games: list[Array]) -> tuple[str, bool]:
     value, over = min(game[0] for game in games), max(game[1] for game in games)
     return f"{value:.1%}, {over:+.1%}", value >= 0.97 and over <= 0.02
@@ -315,7 +349,10 @@ def harder() -> None:
     line("`ParameterFree`, 50 features", f"{late_error(ol.ParameterFree, lambda *_: [], 50):.0%}")
 
 
-PARTS = {p.__name__: p for p in (tracking, delay, sleeping, budgeted, bandit, parameter_free)}
+PARTS = {
+    part.__name__: part
+    for part in (tracking, delay, sleeping, budgeted, short_budgets, bandit, parameter_free)
+}
 
 
 def main(*names: str) -> bool:

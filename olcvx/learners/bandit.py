@@ -12,7 +12,10 @@ from olcvx._util.draws import generator, settled_seed
 from olcvx.errors import InputError
 from olcvx.expressions.layout import Action
 from olcvx.geometry.barrier import Barrier, Ellipsoid, barrier_of
-from olcvx.learners.parts.base import Learner, stays_in_K
+from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.lengths import ROUNDING, resumed
+from olcvx.learners.parts.outliers import Guard
+from olcvx.learners.parts.protocol import stays_in_K
 from olcvx.losses import Linear, Loss
 from olcvx.sets.action_set import ActionSet
 from olcvx.storage import State, storable
@@ -24,6 +27,10 @@ _BASELINE_MEMORY, _MEMORY = 8, 20
 _STRIDE = 0.15
 # The least and the greatest reach, as shares of the ellipsoid; and a short probe's share of it.
 _LEAST, _MOST, _SHORT = 1e-3, 0.95, 0.7
+# The rate at which the logarithm of the reach is tuned.
+_REACH_RATE = 0.4
+# η is this times the fourth root of the barrier's degree, and at most √t over the second number.
+_RATE, _WARM_UP = 1.3, 4
 
 
 @storable
@@ -48,6 +55,8 @@ class BanditState(State):
     reach: float = 0.5
     probe: Probe | None = None
     near: Array | None = None
+    guard: Guard | None = None
+    last_cost: float | None = None
 
 
 class Bandit(Learner):
@@ -58,11 +67,14 @@ class Bandit(Learner):
     Hazan and Rakhlin, 2008). Adding a constant to every loss, or multiplying each by the same
     positive number, changes no action.
 
-    What is proved holds only in expectation, so `Run.bound` is None.
+    No bound is proved for this variant, so `Run.bound` is None.
 
     Args:
         K: A bounded action set, with at most 1,000 unknowns in its constraints.
         seed: Fixes the probes.
+
+    Raises:
+        DeclarationError: K is unbounded, too large, flat where it curves, or only an oracle.
 
     >>> import olcvx as ol
     >>> learner = ol.Bandit(ol.box(0, 10), seed=0)
@@ -78,29 +90,24 @@ class Bandit(Learner):
         "it learns only from what its own action cost, so it must play that action as drawn and "
         "sees no gradient. Put limits in K, with Parameters for those that change."
     )
-    not_saved = ("state",)
 
     def __init__(self, K: ActionSet, seed: Any = None) -> None:
         super().__init__(K)
         self.state = BanditState(seed=settled_seed(seed), total=np.zeros(K.layout.size))
         barrier_of(K.geometry)  # so that a set with none fails now
-        self.follow_parameters()
 
     @property
     def estimate(self) -> Action:
         """The leader, shaped like x: the best action found so far, without a probe's noise."""
-        self.follow_parameters()
-        return self.K.layout.unflatten(self._around_leader(barrier_of(self.K.geometry)).centre)
-
-    def _around_leader(self, barrier: Barrier) -> Ellipsoid:
-        state, eta = self.state, _rate(barrier, self.state.seen)
-        return barrier.around_least(eta * state.total / (state.weight or 1.0), state.near)
+        # A Parameter may have moved since the warm start was found.
+        state = self.state.replace(near=None)
+        return self.K.layout.unflatten(_around_leader(state, barrier_of(self.K.geometry)).centre)
 
     @stays_in_K
     def next_action(self) -> Array:
         """The leader, plus a random step within Dikin's ellipsoid."""
         state, barrier = self.state, barrier_of(self.K.geometry)
-        centre, axes, radii, near = self._around_leader(barrier)
+        centre, axes, radii, near = _around_leader(state, barrier)
         rng = generator(state.seed, self.rounds, role=3)
         # Drawn among x's entries, so that it does not depend on which axes rounding picks.
         u = rng.normal(size=centre.size) @ axes
@@ -131,8 +138,18 @@ class Bandit(Learner):
         probe = settling.note if settling and settling.is_late else state.probe
         assert probe is not None
         surprise, seen = paid - state.baseline, state.seen + 1
+        if seen > 1:
+            surprise = surprise if abs(surprise) > ROUNDING * abs(paid) else 0.0
+            # An outlier stays in the baseline, so the opening compares each cost with the last.
+            change = None if state.last_cost is None else abs(paid - state.last_cost)
+            verdict = resumed(state.guard, state.weight).judge(abs(surprise), change)
+            state, surprise = state.replace(guard=verdict.guard), verdict.share * surprise
+            if verdict.must_restart:
+                blank = BanditState(seed=state.seed, total=0 * state.total, guard=state.guard)
+                self.state = blank.replace(probe=state.probe)
+                return
         baseline = state.baseline + surprise / min(seen, _BASELINE_MEMORY)
-        state = state.replace(baseline=baseline, seen=seen)
+        state = state.replace(baseline=baseline, seen=seen, last_cost=paid)
         if seen > 1 and surprise:
             share, slope = 1 / min(seen, _MEMORY), surprise * probe.gain
             spread = hypot(sqrt(1 - share) * state.spread, sqrt(share) * surprise)
@@ -150,13 +167,18 @@ class Bandit(Learner):
         """Probe less far while long probes cost more than short ones, as where losses curve."""
         reach, t = self.state.reach, self.state.seen + 1
         worth = min(barrier_of(self.K.geometry).dimension / (2 * reach * sqrt(t)), 1.0)
-        reach *= exp(0.4 * (worth - cost_of_length) / sqrt(t + _MEMORY))
+        reach *= exp(_REACH_RATE * (worth - cost_of_length) / sqrt(t + _MEMORY))
         return min(max(reach, _LEAST), _MOST)
 
     def parameters_moved(self) -> None:
         self.state = self.state.replace(near=None)
 
 
+def _around_leader(state: BanditState, barrier: Barrier) -> Ellipsoid:
+    eta = _rate(barrier, state.seen)
+    return barrier.around_least(eta * state.total / (state.weight or 1.0), state.near)
+
+
 def _rate(barrier: Barrier, seen: int) -> float:
     # A leader that leapt in the first rounds would drown the probes in its own changes.
-    return min(1.3 * max(barrier.degree, 1) ** 0.25, sqrt(seen + 1) / 4)
+    return min(_RATE * max(barrier.degree, 1) ** 0.25, sqrt(seen + 1) / _WARM_UP)

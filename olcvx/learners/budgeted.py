@@ -1,42 +1,47 @@
 """Budgets over the whole run, on spends that are seen only after acting."""
 
-from collections.abc import Mapping
 from itertools import repeat
-from numbers import Real
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
 from olcvx._util.arrays import Array
-from olcvx.errors import DeclarationError, InputError, SolveError, warn
-from olcvx.expressions import trees
+from olcvx.errors import InputError, SolveError, warn
 from olcvx.expressions.layout import Action
-from olcvx.geometry.geometry import Geometry
-from olcvx.geometry.span import Hull, hull_of
-from olcvx.learners.parts.base import Learner, stays_in_K
+from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.budgets import Budgets
 from olcvx.learners.parts.inputs import finite_value
 from olcvx.learners.parts.ledger import Spends, floor_with, within_budget
+from olcvx.learners.parts.lengths import ROUNDING, along, length_at
+from olcvx.learners.parts.outliers import judged_by
 from olcvx.learners.parts.pacing import Pacing
-from olcvx.learners.parts.records import Round
+from olcvx.learners.parts.protocol import before_acting, stays_in_K
 from olcvx.learners.parts.wrapper import Wrapper
 from olcvx.learners.sleeping import Sleeping
-from olcvx.losses import Linear, Loss, LossSum, gradient_of
-from olcvx.losses.labels import is_pandas, rows_of
+from olcvx.losses import Loss, gradient_of
+from olcvx.storage.stateful import family
+
+# Whether any action could keep the budget is checked in this round, and whenever the rounds double.
+_FIRST_CHECK = 8
 
 
 class Budgeted(Wrapper):
     """Keeps the mean spend per round near or under a budget, by putting a price on spending.
 
-    The price rises with the overspend, and needs no unit or rate. `learner` is given each loss
-    plus the priced spend. A `Run` compares with the best fixed action whose mean spend is within
-    the budget. A limit that must hold in every round belongs in K.
+    `learner` is given each loss plus the priced spend, as in Lagrangian pacing (Balseiro and Gur,
+    2019). The price rises with the overspend, and needs no unit or rate. Early in a run it is
+    corrected so that the next action is expected to keep the budget. A `Run` compares with the
+    best fixed action whose mean spend is within the budget. A limit that must hold in every round
+    belongs in K.
 
     Args:
         learner: It learns from every round; do not update it yourself.
         budget: The mean spend allowed per round, or a list or dict of several. A Parameter may
             change between rounds, which moves the best action: hold a learner that follows one,
             such as `Tracking`. For a floor on some quantity, negate it and its budget.
+
+    Raises:
+        DeclarationError: A budget is no finite number, or `learner` cannot be held.
 
     >>> import olcvx as ol
     >>> learner = ol.Budgeted(ol.RFTL(ol.box(0, 1), ol.euclidean), budget=30)
@@ -50,28 +55,13 @@ class Budgeted(Wrapper):
         "it must be given each round's spend. Put it outside, as in Budgeted(Sleeping(learner), "
         "budget=b), with a list for several budgets."
     )
-    not_saved = ("_budget", "_is_list", "_names", "_in_hand")
-    _in_hand: Any = None
+    not_saved = ("_budgets",)
+    holds_also = (Sleeping,)
 
     def __init__(self, learner: Learner, *, budget: Any) -> None:
         super().__init__(learner)
-        self._names = None
-        if isinstance(budget, Mapping) or (is_pandas(budget) and budget.ndim == 1):
-            self._names, budget = list(budget.keys()), [each for _, each in budget.items()]
-        is_expression = isinstance(budget, cp.Expression)
-        self._is_list = budget.ndim > 0 if is_expression else np.iterable(budget)
-        self._is_list &= not isinstance(budget, str) and not is_pandas(budget)
-        self._budget = list(budget) if self._is_list and not is_expression else [budget]
-        zeros = np.zeros(self._budgets().size)
-        floors = [LossSum(self.K.layout.size)] * zeros.size
-        sums: dict[str, Any] = dict.fromkeys(
-            ["overspend", "queue", "trend", "swing", "slope"], zeros
-        )
-        self.state = Pacing(stability=0.0, floors=floors, **sums)
-        self.comparator_name = learner.comparator_name
-
-    def takes_up(self, learner: Learner) -> bool:
-        return isinstance(learner, Sleeping)
+        self._budgets = Budgets.declared(budget)
+        self.state = Pacing.blank(self._budgets.values().size, self.K.layout.size)
 
     @property
     def overspend(self) -> Any:
@@ -79,163 +69,131 @@ class Budgeted(Wrapper):
 
         For a list of budgets it is an array, and for named ones a dict.
         """
-        return self._by_budget(self.state.overspend)
+        return self._budgets.shaped(self.state.overspend)
 
     @property
     def price(self) -> Any:
         """What a unit of spend now counts for, in the unit of the losses, for each budget."""
-        return self._by_budget(self.state.prices)
+        return self._budgets.shaped(self.state.prices)
 
-    def _by_budget(self, numbers: Array) -> Any:
-        if self._names is not None:
-            return dict(zip(self._names, numbers.tolist(), strict=True))
-        return numbers.copy() if self._is_list else float(numbers[0])
-
-    def predict(self, awake: Any = None, *, labels: bool = False, **options: Any) -> Action:
-        """This round's action. `awake`, `hint` or `holdings` is passed to the inner learner."""
-        if awake is not None:
-            if not isinstance(self.inner, Sleeping):
-                raise DeclarationError(
-                    "awake is given, but the inner learner takes none. "
-                    "Use ol.Budgeted(ol.Sleeping(learner), budget=...)."
-                )
-            options["awake"] = awake
-        if options:
-            self.inner.predict(**options)
-            self.reconsider()
-        return super().predict(labels=labels)
+    def predict(self, awake: Any = None, *, labels: bool = False, **context: Any) -> Action:
+        """This round's action. `awake` and any other context go to the inner learner."""
+        return super().predict(labels=labels, awake=awake, **context)
 
     def update(self, loss: Any, spend: Any = None, *, ticket: int | None = None) -> None:
-        """Charge the loss and the spend, each of which is anything that a loss may be.
+        """Charge the loss and the spend to the last action returned, or to the ticket's.
 
-        With a list or dict of budgets, `spend` is one too. If `defer` was given it, leave it out.
+        Args:
+            loss: As for any learner.
+            spend: Anything that a loss may be, or a list or dict of such for several budgets.
+                Leave it out if `defer` was given it.
+            ticket: From `defer`.
+
+        Raises:
+            InputError: The spend is missing, or it or the loss cannot be used.
         """
-        self.play_round(loss, spend, ticket=ticket)
+        self.protocol.update(loss, ticket, spend)
 
     def defer(self, spend: Any = None) -> int:
-        """End the round without its loss. A `spend` that is known already counts at once."""
-        self._in_hand = spend
-        try:
-            return super().defer()
-        finally:
-            self._in_hand = None
-
-    def play_round(self, loss: Any, spend: Any = None, *, ticket: int | None = None) -> Round:
-        """Do what `update` does, and return the record of the round."""
-        self._in_hand = spend
-        try:
-            played = super().play_round(loss, ticket=ticket)
-            self.last_round = played._replace(spends=self._in_hand)
-            return self.last_round
-        finally:
-            self._in_hand = None
+        """End the round without its loss, and return a ticket. A `spend` counts at once."""
+        return self.protocol.defer(spend)
 
     @stays_in_K
     def next_action(self) -> Array:
-        """The inner learner's action."""
-        return self.inner.flat_action()
-
-    def fee_for(self, action: Array) -> float:
-        return self.inner.fee_for(action)
-
-    def postpone(self) -> tuple[int, Array, list[Loss] | None]:
-        budgets = self._budgets()
-        excesses = None if self._in_hand is None else self._enter_spends(budgets, None)
-        return super().postpone(), budgets, excesses
+        """The inner learner's action, with a guess at the awaited losses as its hint."""
+        hint = self.state.awaited_cost(len(self.open_tickets))
+        if hint is not None and not self._has_own_hint():
+            self.inner.protocol.tell("hint", hint)
+        return self.inner.protocol.flat_action()
 
     def observe(self, loss: Loss, action: Array) -> None:
         """Count the spends, price them, and pass the loss on with them added."""
-        assert self.settling is not None
-        ticket, budgets, excesses = self.settling.note or (None, self._budgets(), None)
+        settling, loss = self.round_in_hand, loss.without_penalty()
+        ticket, budgets, excesses = settling.note or (None, self._budgets.values(), None)
         if excesses is None:
-            excesses = self._enter_spends(budgets, ticket)
-        elif self._in_hand is not None:
+            excesses = self._count_spends(budgets, ticket)
+        elif settling.spend is not None:
             raise InputError("This round's spend was given to defer already. Leave it out.")
-        loss = loss.without_penalty()
-        lag = self.rounds - self.settling.number if self.settling.is_late else 0
-        self.state = self.state.after_loss(self._length(gradient_of(loss, action)), lag)
-        self._in_hand = spends = Spends(excesses, self.state.prices)
-        surcharge = spends.surcharge
-        self.pass_on(loss + surcharge if spends.prices.any() else loss)
-        paid = surcharge.value(action)
-        self.add_to_bound(1e-14 * abs(paid) - paid)
+        lag = self.rounds - settling.number if settling.is_late else 0
+        lengths = self._lengths(loss, action)
+        self.state = self.state.after_loss(*lengths, lag)
+        with judged_by(*lengths):
+            spends = Spends(excesses, self._prices(loss, excesses))
+            self._charge(loss, spends)
+        self.state = self.state.after_charging(spends.prices)
+        self.settling = settling._replace(spends=spends)
+        paid = spends.surcharge.value(action)
+        self.add_to_bound(ROUNDING * abs(paid) - paid)
+        if not settling.is_late:
+            self.state = self.state.replace(is_hinted=False)
 
-    def _length(self, gradient: Array) -> float:
-        """Its length along K, with each entry in its natural unit."""
-        hull, units = self.K.geometry.measured(_hull_and_units)
-        length = float(np.linalg.norm(hull.along(gradient) * units))
-        return length if length > 1e-13 * np.abs(gradient * units).max() else 0.0
+    def postpone(self) -> tuple[int, Array, list[Loss] | None]:
+        budgets, spend = self._budgets.values(), self.round_in_hand.spend
+        excesses = None if spend is None else self._count_spends(budgets, None)
+        self.state = self.state.replace(is_hinted=False)
+        return super().postpone(), budgets, excesses
 
-    def _budgets(self) -> Array:
-        budgets = np.array([number for each in self._budget for number in _numbers_in(each)])
-        is_misnamed = self._names is not None and len(self._names) != budgets.size
-        if not budgets.size or not np.isfinite(budgets).all() or is_misnamed:
-            given = self._budget if self._is_list else self._budget[0]
-            raise DeclarationError(
-                f"budget must be a finite number, a Parameter, or several; got {given!r:.60}."
-            )
-        return budgets
+    def _lengths(self, loss: Loss, action: Array) -> tuple[float, float]:
+        """The length of the loss's gradient at the action, and at the first action."""
+        state = self.state
+        slope = length_at(self.K, loss, action, state.units)
+        return slope, length_at(self.K, loss, state.origin, state.units) if state.is_opening else 0
 
-    def _enter_spends(self, budgets: Array, ticket: int | None) -> list[Loss]:
-        """Read the spends in hand, and count them. Returns each one less its budget."""
-        assert self.settling is not None
-        state, action = self.state, self.settling.action
-        excesses = self._read_spends(budgets, ticket)
+    def _charge(self, loss: Loss, spends: Spends) -> None:
+        self.pass_on(priced := spends.added_to(loss))
+        is_linear = all(part.dense_linear() for _, part in priced.broken_down())
+        is_wanted = is_linear and self.round_in_hand.is_late
+        cost = along(self.K, gradient_of(priced, self.round_in_hand.action)) if is_wanted else None
+        self.state = self.state.after_cost(cost)
+
+    def _prices(self, loss: Loss, excesses: list[Loss]) -> Array:
+        """The queue's prices, corrected by trying them on the inner learner and rewinding it."""
+        state, settling = self.state, self.round_in_hand
+        others = (each for each in self.protocol.book.tickets.values() if each[0] != settling[0])
+        awaited = [each.action for each in others if each.note[2] is None]
+        if state.is_on_course(settling.action, awaited):
+            return state.prices
+        before = self.inner.state
+
+        def projection(prices: tuple[float, ...]) -> Array:
+            try:
+                self._charge(loss, Spends(excesses, np.array(prices)))
+                hint = self.state.awaited_cost(len(self.open_tickets) - settling.is_late)
+                # A hint is always given, since the user's own for the next round may not exist yet.
+                self.inner.protocol.tell("hint", 0 * settling.action if hint is None else hint)
+                self.inner.protocol.tell("as_before", True)
+                return state.projected(self.inner.protocol.flat_action(), awaited)
+            finally:
+                self.state, self.inner.state = state, before
+
+        try:
+            return state.corrected(projection)
+        except (InputError, SolveError):  # the next action needs what only the next round brings
+            return state.prices
+
+    def _count_spends(self, budgets: Array, ticket: int | None) -> list[Loss]:
+        """Read the round's spends, and count them. Returns each one less its budget."""
+        state, (_, action, *_) = self.state, self.round_in_hand
+        excesses = self._budgets.excesses(
+            self.round_in_hand.spend, budgets, self.inner.protocol, ticket
+        )
+        if state.units is None:
+            state = state.replace(units=self.K.units, origin=action)
         amounts = np.array([finite_value(excess, action) for excess in excesses])
-        slopes = np.array([self._length(gradient_of(excess, action)) for excess in excesses])
+        slopes = np.array([length_at(self.K, excess, action, state.units) for excess in excesses])
+        amounts[np.abs(amounts) <= ROUNDING * np.abs(budgets)] = 0.0
         floors = state.floors and list(map(floor_with, state.floors, excesses, repeat(action)))
         self.state = state.after_spends(amounts, slopes).replace(floors=floors)
-        self._warn_if_hopeless()
+        self._warn_if_infeasible()
         return excesses
 
-    def _listed_spends(self, count: int) -> list[Any]:
-        given, names = self._in_hand, self._names
-        if given is None:
-            raise InputError(
-                "The spend is missing. Give update(loss, spend=...), or play(..., spends=...)."
-            )
-        if names is not None and is_pandas(given):
-            given = dict(zip(given.index, rows_of(given), strict=True))
-        if names is not None and isinstance(given, Mapping):
-            if set(given) != set(names):
-                raise InputError(f"spend names {list(given)}, but the budgets are {names}.")
-            given = [given[name] for name in names]
-        is_one = isinstance(given, Loss | cp.Expression | Mapping) or not np.iterable(given)
-        listed = list(rows_of(given)) if self._is_list and not is_one else [given]
-        if len(listed) != count or any(spend is None for spend in listed):
-            found = sum(spend is not None for spend in listed)
-            raise InputError(f"spend must list one spend for each of {count} budgets; got {found}.")
-        return listed
-
-    def _read_spends(self, budgets: Array, ticket: int | None) -> list[Loss]:
-        excesses: list[Loss] = []
-        listed = self._listed_spends(budgets.size)
-        for i, (spend, budget) in enumerate(zip(listed, budgets.tolist(), strict=True)):
-            try:
-                read = self.inner.read_for(spend, ticket).without_penalty()
-            except InputError as error:
-                key = i if self._names is None else self._names[i]
-                what = f"spend[{key!r}]" if self._is_list else "The spend"
-                cause = str(error).removeprefix(f"Round {self.rounds + 1}: ")
-                cause = (
-                    cause.replace("The loss", what) if "The loss" in cause else f"{what}: {cause}"
-                )
-                if isinstance(spend, Real):
-                    cause += " A spend is a function of x, such as prices, and not the sum paid."
-                raise InputError(cause) from None
-            if linear := read.dense_linear():
-                excesses.append(Linear(linear.cost, linear.constant - budget))
-            else:
-                excesses.append(read + Linear(np.zeros(self.K.layout.size), -budget))
-        return excesses
-
-    def _warn_if_hopeless(self) -> None:
-        """Each time that the rounds double, see whether any fixed action would have kept to it."""
+    def _warn_if_infeasible(self) -> None:
         state, t = self.state, self.state.spends
-        if state.floors is None or t < 8 or t & (t - 1) or (state.overspend <= state.luck).all():
+        is_due = t >= _FIRST_CHECK and t.bit_count() == 1
+        if state.floors is None or not is_due or (state.overspend <= state.noise).all():
             return
-        pairs = zip(state.floors, state.luck, strict=True)
-        floors = [floor.plus_linear(0 * floor.cost, -luck) for floor, luck in pairs]
+        pairs = zip(state.floors, state.noise, strict=True)
+        floors = [floor.plus_linear(0 * floor.cost, -noise) for floor, noise in pairs]
         K = self.K.where(*self.geometry.domain) if self.geometry else self.K
         try:
             if within_budget(K, floors) is not None:
@@ -244,25 +202,23 @@ class Budgeted(Wrapper):
             return
         self.state = state.replace(floors=None)
         warn(
-            f"No action in K would have kept {'all the budgets' if self._is_list else 'the budget'}"
+            f"No action in K would have kept {'all the budgets' if floors[1:] else 'the budget'}"
             f" over the first {t:,} rounds, so the overspend will grow. budget is the mean spend "
             "allowed per round. Raise it, or let K hold cheaper actions."
         )
 
+    @before_acting("hint")
+    def _note_hint(self, hint: Any) -> None:
+        self.state = self.state.replace(is_hinted=True)
+
+    def _has_own_hint(self) -> bool:
+        drivers = (member.protocol.driver for member in family(self.inner))
+        return self.state.is_hinted or any(driver and driver.hints for driver in drivers)
+
     def declared_parts(self) -> dict[str, Any]:
+        names = self._budgets.names
         return super().declared_parts() | {
             "the number of budgets": self.state.overspend.size,
-            "the budgets' names": self._names and ", ".join(map(str, self._names)),
+            "the budgets' names": names and ", ".join(map(str, names)),
+            "the budget": self._budgets.described(),
         }
-
-
-def _numbers_in(budget: Any) -> list[float]:
-    """A budget's present values; NaN for what is no budget."""
-    if isinstance(budget, cp.Expression) and not budget.variables():
-        return np.ravel(trees.snapshot(budget).value).tolist()
-    number = budget.item() if isinstance(budget, np.ndarray) and budget.ndim == 0 else budget
-    return [float(number) if isinstance(number, Real) else np.nan]
-
-
-def _hull_and_units(geometry: Geometry) -> tuple[Hull, Array]:
-    return hull_of(geometry), geometry.units

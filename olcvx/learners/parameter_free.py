@@ -1,23 +1,30 @@
 """Coin betting, which needs no guess at how far away a good action lies."""
 
-from bisect import bisect
 from dataclasses import dataclass
+from functools import partial
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from olcvx._util.arrays import Array
 from olcvx.errors import UnboundedError
+from olcvx.geometry import extent
 from olcvx.geometry.geometry import Geometry
-from olcvx.learners.parts.base import Learner, stays_in_K
+from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.curvature import distance_to_half_slope
+from olcvx.learners.parts.lengths import ROUNDING, along, length_at, resumed
+from olcvx.learners.parts.outliers import OPENING_ROUNDS, Guard
+from olcvx.learners.parts.protocol import stays_in_K
 from olcvx.losses import Loss, gradient_of
 from olcvx.regularizers import euclidean
 from olcvx.sets.action_set import ActionSet
 from olcvx.storage import State, storable
 
-# The distances that are tried for the first stake, as powers of 2.
-_POWERS = range(-200, 200)
 _FURTHEST = 1e100
+# The least weight of an entry in the projection's norm, and the projection's relative error.
+_LEAST_WEIGHT, _PROJECTION_ERROR = 1e-8, 1e-9
+_SUMS = "total", "volume", "largest", "steepest", "winnings"
 
 
 @storable
@@ -44,7 +51,10 @@ class BettingState(State):
     """max |g| before that correction."""
     winnings: Array
     stake: float = 0.0
+    """The first bets' size, which is the median of the `distances` that the first losses give."""
+    distances: tuple[float, ...] = ()
     wager: Wager | None = None
+    guard: Guard | None = None
 
 
 class ParameterFree(Learner):
@@ -59,6 +69,9 @@ class ParameterFree(Learner):
         K: The action set. The first action is its point nearest the origin.
         solver: A CVXPY solver to use for every projection.
 
+    Raises:
+        UnboundedError: From `predict`, once losses that fall without limit take x past 1e100.
+
     >>> import olcvx as ol
     >>> learner = ol.ParameterFree(ol.box(0, np.inf))
     >>> for _ in range(100):
@@ -69,16 +82,13 @@ class ParameterFree(Learner):
 
     state: BettingState
     geometry: Geometry
-    not_saved = ("state",)
 
     def __init__(self, K: ActionSet, *, solver: str | None = None) -> None:
         super().__init__(K)
         self.geometry = Geometry(K, euclidean, solver)
         self.geometry.prepare()
-        sums = "total", "volume", "largest", "steepest", "winnings"
-        zeros: dict[str, Any] = dict.fromkeys(sums, np.zeros(K.layout.size))
+        zeros: dict[str, Any] = dict.fromkeys(_SUMS, np.zeros(K.layout.size))
         self.state = BettingState(origin=self.geometry.centre.point, **zeros)
-        self.follow_parameters()
 
     @stays_in_K
     def next_action(self) -> Array:
@@ -92,14 +102,15 @@ class ParameterFree(Learner):
                 "losses keep falling that way. Bound it in K, or use losses that have a minimum."
             )
         action = named = state.origin + bets
-        normal = np.zeros(bets.size)
+        outside = normal = np.zeros(bets.size)
         if not self._plainly_holds(named):
-            metric = np.maximum(state.steepest / (state.steepest.max() or 1.0), 1e-8)
+            metric = np.maximum(state.steepest / (state.steepest.max() or 1.0), _LEAST_WEIGHT)
             metric /= metric.max()
             action = self.geometry.step(-metric * named, weight=0, metric=metric).point
-            normal = metric * (named - action)
-            normal /= normal @ (named - action) or 1.0
-        self.state = state.replace(wager=Wager(bets, named - action, normal))
+            error = _PROJECTION_ERROR * max(np.abs(named).max(), np.abs(bets).max())
+            outside = np.where(np.abs(named - action) > error, named - action, 0.0)
+            normal = metric * outside / (metric @ outside**2 or 1.0)
+        self.state = state.replace(wager=Wager(bets, outside, normal))
         return action
 
     def _plainly_holds(self, point: Array) -> bool:
@@ -116,36 +127,37 @@ class ParameterFree(Learner):
         state, settling = self.state, self.settling
         wager = settling.note if settling and settling.is_late else state.wager
         assert wager is not None
-        gradient = gradient_of(loss, action)
+        gradient = along(self.K, gradient_of(loss, action))
+        guard = resumed(state.guard, float(np.linalg.norm(state.steepest)))
+        at_start = None if guard.opening is None else length_at(self.K, loss, state.origin)
+        guard, share, must_restart = guard.judge(float(np.linalg.norm(gradient)), at_start)
+        if must_restart:
+            state = state.replace(**dict.fromkeys(_SUMS, 0 * gradient))
+        gradient = share * gradient
         g = gradient - min(float(gradient @ wager.outside), 0.0) * wager.normal
+        g[np.abs(g) <= _PROJECTION_ERROR * np.abs(gradient)] = 0.0
         self.state = state.replace(
             total=state.total + g,
             volume=state.volume + np.abs(g),
             largest=np.maximum(state.largest, np.abs(g)),
             steepest=np.maximum(state.steepest, np.abs(gradient)),
             winnings=np.maximum(state.winnings - wager.bets * g, 0),
-            stake=state.stake or _first_stake(self.K, loss, action, gradient),
+            guard=guard,
         )
+        if at_start and len(state.distances) < OPENING_ROUNDS:
+            distances = (*state.distances, self._distance(loss))
+            # One loss alone may be far off the scale of the rest, so the bets wait for a second.
+            stake = median_low(distances) if len(distances) > 1 else 0.0
+            self.state = self.state.replace(distances=distances, stake=stake)
+
+    def _distance(self, loss: Loss) -> float:
+        """How far away this loss puts a good action, so that the unit of x is no matter."""
+        origin, size = self.state.origin, float(self.K.units.max())
+        found = distance_to_half_slope(loss, origin, partial(along, self.K))
+        if not found or found <= ROUNDING * np.abs(origin).max():  # linear, or a kink at the origin
+            return size
+        return min(found, size) if extent.is_bounded(self.geometry) else found
 
     def parameters_moved(self) -> None:
         if not self.rounds:
             self.state = self.state.replace(origin=self.geometry.centre.point)
-
-
-def _first_stake(K: ActionSet, loss: Loss, action: Array, gradient: Array) -> float:
-    """About how far downhill the loss loses half its slope, so that the unit of x is no matter."""
-    if not gradient.any():
-        return 0.0
-    downhill = -gradient / np.abs(gradient).max()
-
-    def has_bent(power: int) -> bool:
-        try:
-            with np.errstate(all="ignore"):
-                slope = gradient_of(loss, action + 2.0**power * downhill) @ downhill
-        except (ValueError, ArithmeticError):  # past the edge of the loss's domain
-            return True
-        return bool(slope > gradient @ downhill / 2)
-
-    found = bisect(_POWERS, False, key=has_bent)
-    # A linear loss has no such distance, and nor has one with a kink at the action.
-    return 2.0 ** _POWERS[found] if 0 < found < len(_POWERS) else min(K.units.max(), 1.0)

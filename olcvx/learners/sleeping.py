@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,34 +11,63 @@ from olcvx._util.arrays import Array, Mask
 from olcvx.errors import DeclarationError, EmptySetError, InputError
 from olcvx.expressions.layout import Action
 from olcvx.geometry.geometry import Geometry
-from olcvx.learners.parts.base import Learner, stays_in_K
-from olcvx.learners.parts.faces import Faces, handover_at, simplex_prices
-from olcvx.learners.parts.minimizer import Minimizer
+from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.faces import Faces, handover_at, marginal_handover, simplex_prices
+from olcvx.learners.parts.lengths import along
+from olcvx.learners.parts.protocol import before_acting, stays_in_K
 from olcvx.learners.parts.records import Objective
+from olcvx.learners.parts.regularized import played_objective
 from olcvx.learners.parts.wrapper import Wrapper
 from olcvx.learners.switching import Switching
 from olcvx.losses import Linear, Loss, Sleepers, gradient_of
 from olcvx.regularizers import euclidean
 from olcvx.storage import State
-from olcvx.storage.stateful import Checkpoint, family
+from olcvx.storage.stateful import family
+
+# Below this total, the weights of those awake may be a solver's error, and are not rescaled.
+_LEAST_MASS = 1e-8
+# Weights that are all positive come from a formula, and are exact until they underflow.
+_LEAST_POSITIVE_MASS = 1e-200
+# A sleeper that has drifted by its whole unit is charged this share of the round's steepest cost.
+_RESTORING_SHARE = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
 class SleepingState(State):
     asleep: Mask | None = None
     """This round's sleepers, if there are any."""
+    wanted: Array | None = None
+    """The inner learner's action in this round."""
+    slept: Mask | None = None
+    """The last round's sleepers. `shares` is what each had when it fell asleep."""
+    shares: Array | None = None
+
+    def drift(self) -> Array | float:
+        """How far each sleeper's entry has moved since it fell asleep."""
+        if self.asleep is None or self.slept is None or self.wanted is None:
+            return 0.0
+        return np.where(self.asleep & self.slept, self.wanted - self.shares, 0.0)
+
+    def after_round(self) -> Self:
+        shares = None if self.wanted is None else self.wanted - self.drift()
+        slept = None if shares is None else self.asleep
+        return self.replace(asleep=None, wanted=None, slept=slept, shares=shares)
 
 
 class Sleeping(Wrapper):
     """Holds at exactly 0 the entries that are not awake. Their losses or forecasts may be NaN.
 
     On the simplex it plays `learner`'s weights on those awake, rescaled, and charges each sleeper
-    its own loss. So `Run.regret_against` one expert counts that expert's waking rounds alone, and
-    `Run.bound_against` bounds it. On any other set it takes `learner`'s step with the sleepers
-    held at 0, and there is no bound.
+    its own loss (Freund, Schapire, Singer and Warmuth, 1997). So `Run.regret_against` one expert
+    counts that expert's waking rounds alone, and `Run.bound_against` bounds it. On any other set
+    it takes `learner`'s step with the sleepers held at 0, and there is no bound. A sleeper is
+    then charged what its place is worth to those awake, so it wakes with about its old share.
 
     Args:
         learner: It learns from every round; do not update it yourself.
+
+    Raises:
+        DeclarationError: `learner` is or holds a `Switching`, or cannot be held.
 
     >>> import olcvx as ol
     >>> learner = ol.Sleeping(ol.RFTL(ol.simplex(3), ol.entropy, eta=np.log(3)))
@@ -65,34 +94,35 @@ class Sleeping(Wrapper):
             )
         self.state = SleepingState(stability=0.0)
 
-    def children(self) -> list[Any]:
-        return [self.inner]
+    def predict(self, awake: Any = None, *, labels: bool = False, **context: Any) -> Action:
+        """This round's action, which stands until the round ends.
 
-    def predict(self, awake: Any = None, *, labels: bool = False) -> Action:
-        """This round's action. `awake` is True or False for each entry of x, and may have labels.
+        Args:
+            awake: True or False for each entry of x, with labels or without. In a round in which
+                it is never given, all are awake.
+            labels: As for any learner, and so is `context`.
 
-        It stands until the round ends. In a round in which it is never given, all are awake.
+        Returns:
+            A point of K that is 0 at every sleeper.
+
+        Raises:
+            InputError: Nobody is awake, or K has no such point.
         """
-        if awake is None:
-            return super().predict(labels=labels)
-        before = Checkpoint(family(self))
-        try:
-            self.state = self.state.replace(asleep=self._sleepers_in(awake))
-            self.reconsider()
-            return super().predict(labels=labels)
-        except BaseException as error:
-            before.restore()
-            if isinstance(error, InputError):
-                error.in_round(self.rounds + 1)
-            raise
+        return super().predict(labels=labels, awake=awake, **context)
+
+    @before_acting("awake")
+    def _wake(self, awake: Any) -> None:
+        self.state = self.state.replace(asleep=self._sleepers_in(awake))
+        self.inner.protocol.tell("sleepers", self.state.asleep)
 
     def _sleepers_in(self, awake: Any) -> Mask | None:
         is_mask = type(awake) is np.ndarray and awake.dtype == bool
         if is_mask and self.K.layout.names is None and awake.shape == self.K.layout.shapes[0]:
             asleep = ~awake.ravel()
         else:
+            read = self.protocol.read_aligned
             is_table = not isinstance(awake, set | frozenset | str) and not callable(awake)
-            marks = self.read_aligned(awake, "awake").dense_linear() if is_table else None
+            marks = read(awake, "awake").dense_linear() if is_table else None
             if marks is None or (marks.cost + (asleep := marks.cost == 0) != 1).any():
                 raise InputError(
                     f"awake must be True or False for each entry of x; got {awake!r:.60}."
@@ -104,15 +134,16 @@ class Sleeping(Wrapper):
     @stays_in_K
     def next_action(self) -> Array:
         """The inner learner's action, with its sleepers' shares given to those awake."""
-        wanted, asleep = self.inner.flat_action(), self.state.asleep
+        wanted, asleep = self.inner.protocol.flat_action(), self.state.asleep
+        self.state = self.state.replace(wanted=wanted)
         if asleep is None or not np.count_nonzero(wanted[asleep]):
             return wanted
         if (prices := self._simplex_prices()) is not None:
             kept = np.where(asleep, 0.0, np.maximum(wanted, 0))
-            if (mass := prices @ kept) > 1e-200:
+            mass = prices @ kept
+            if mass > _LEAST_MASS or (mass > _LEAST_POSITIVE_MASS and self._is_positive(wanted)):
                 return kept / mass
-        objective = self.inner.played_objective() if isinstance(self.inner, Minimizer) else None
-        if objective is not None:
+        if (objective := played_objective(self.inner)) is not None:
             with suppress(EmptySetError):  # R may be infinite at 0
                 return self._faces.step(objective, asleep)
         try:
@@ -122,6 +153,9 @@ class Sleeping(Wrapper):
                 f"No point of K is 0 at all {asleep.sum():,} sleeping entries. Wake more of them, "
                 "or loosen the constraints that need them."
             ) from None
+
+    def _is_positive(self, wanted: Array) -> bool:
+        return bool(wanted.min() > 0) and played_objective(self.inner) is None
 
     def _simplex_prices(self) -> Array | None:
         prices = self.K.geometry.measured(simplex_prices)
@@ -144,38 +178,55 @@ class Sleeping(Wrapper):
         kept = super().__getstate__().items()
         return {name: value for name, value in kept if name not in ("_faces", "_nearest")}
 
-    def _asleep_in_hand(self) -> Mask | None:
-        settling = self.settling
-        return settling.note[1] if settling and settling.is_late else self.state.asleep
+    def _in_hand(self) -> tuple[Mask | None, Array | None]:
+        """The sleepers and the inner action of the round whose loss is being read."""
+        if self.settling is None or not self.settling.is_late:
+            return self.state.asleep, self.state.wanted
+        ticket, asleep = self.settling.note
+        return asleep, self.inner.protocol.book.tickets[ticket].action
 
     def read_loss(self, loss: Any) -> Loss:
         """The loss, with what a point holds on the sleepers handed over to those awake."""
-        asleep = self._asleep_in_hand()
+        asleep, _ = self._in_hand()
         sleepers = Sleepers(np.zeros(self.K.layout.size, dtype=bool) if asleep is None else asleep)
-        loss = self.read_aligned(loss, sleepers=sleepers)
+        loss = self.protocol.read_aligned(loss, sleepers=sleepers)
         if asleep is not None:
-            action = self.settling.action if self.settling else self._played
-            action = self.flat_action() if action is None else action
+            action = self.settling.action if self.settling else self.protocol.played
+            action = self.protocol.flat_action() if action is None else action
             loss = loss.handed_over(handover_at(self.K.geometry, action, asleep))
         return super().read_loss(loss)
 
     def postpone(self) -> tuple[int, Mask | None]:
-        asleep, self.state = self.state.asleep, self.state.replace(asleep=None)
-        return super().postpone(), asleep
+        state, self.state = self.state, self.state.after_round()
+        return super().postpone(), state.asleep
 
     def observe(self, loss: Loss, action: Array) -> None:
         """Pass the loss on, and add to the bound what was paid beyond the inner learner."""
-        assert self.settling is not None
-        if self._asleep_in_hand() is None:
+        asleep, wanted = self._in_hand()
+        if asleep is None:
             self.pass_on(loss)
         elif self._simplex_prices() is None:
-            self.give_up_bound()
-            try:
-                self.pass_on(loss)
-            except InputError:  # the inner action, handed over, may be outside the loss's domain
-                self.pass_on(Linear(gradient_of(loss.without_penalty(), action)))
+            self.protocol.give_up_bound()
+            self._pass_on_margins(loss, action, action if wanted is None else wanted, asleep)
         else:
             alone = self.pass_on(loss)
             self.add_to_bound(loss.value(action) - alone.loss.value(alone.action))
-        if not self.settling.is_late:
-            self.state = self.state.replace(asleep=None)
+        if not self.round_in_hand.is_late:
+            self.state = self.state.after_round()
+
+    def _pass_on_margins(self, loss: Loss, action: Array, wanted: Array, asleep: Mask) -> None:
+        """Give the inner learner the gradient at the action, with the sleepers' shadow prices."""
+        handover = marginal_handover(self.geometry or self.K.geometry, wanted, action, asleep)
+        loss = loss.without_penalty()
+        gradient = handover.of_rows(gradient_of(loss, action))
+        # Those prices hold only while the same constraints bind, so what is left is steered back.
+        units, drift = self.K.units, self.state.drift() * asleep / (1 + len(self.open_tickets))
+        steepest = np.abs(along(self.K, gradient) * units).max()
+        gradient = gradient + _RESTORING_SHARE * steepest * drift / units**2
+        if not loss.dense_linear():
+            # The curvature is kept for learners that use it, unless it leaves the loss's domain.
+            with suppress(InputError):
+                whole = loss.handed_over(handover)
+                self.pass_on(whole + Linear(gradient - gradient_of(whole, wanted)))
+                return
+        self.pass_on(Linear(gradient))

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf
-from typing import Any
+from math import hypot, inf, sqrt
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -15,15 +15,22 @@ from olcvx.errors import DeclarationError, EmptySetError
 from olcvx.expressions import trees
 from olcvx.expressions.layout import Action
 from olcvx.geometry.geometry import Geometry
-from olcvx.learners.parts.base import Learner, stays_in_K
+from olcvx.learners.parts.base import Learner
 from olcvx.learners.parts.inputs import finite_value, flat_in_order, starting_point
-from olcvx.learners.parts.minimizer import Minimizer
+from olcvx.learners.parts.lengths import ROUNDING
+from olcvx.learners.parts.protocol import before_acting, stays_in_K
 from olcvx.learners.parts.records import Objective
+from olcvx.learners.parts.regularized import played_objective
 from olcvx.learners.parts.wrapper import Wrapper
 from olcvx.losses import ExpressionLoss, Loss, in_action
 from olcvx.regularizers import euclidean
 from olcvx.sets.action_set import ActionSet
 from olcvx.storage import State
+
+# A shortfall within this many standard errors of 0 is taken for noise.
+_STANDARD_ERRORS = 2.4
+# One round's lag counts for at most this many times the root of the earlier ones' squares.
+_LARGEST_LAG = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +39,32 @@ class SwitchingState(State):
 
     held: Array | None
     """Where the next move starts."""
+    shortfall: float = 0.0
+    """What lagging has cost since this learner last caught up, less the fees paid since then."""
+    scatter: float = 0.0
+    """The root of the squares of each round's part in that."""
+    catch_up_fees: float = 0.0
+
+    def after_lagging(self, loss: float, gap_fee: float) -> Self:
+        """Count a round that lost this much to an action that it would cost `gap_fee` to reach."""
+        most = max(gap_fee, _LARGEST_LAG * self.scatter)
+        loss = min(max(loss, -most), most)
+        return self.replace(shortfall=self.shortfall + loss, scatter=hypot(self.scatter, loss))
+
+    def should_catch_up(self, fee: float) -> bool:
+        """Whether lagging has cost more than this move would, and more than noise explains.
+
+        It is the break-even rule of ski rental (Karlin, Manasse, Rudolph and Sleator, 1988). The
+        threshold rises with each use, or a learner that never settles would be chased for ever.
+        """
+        threshold = sqrt(fee * (fee + self.catch_up_fees))
+        return self.shortfall > max(threshold, _STANDARD_ERRORS * self.scatter)
+
+    def after_moving(self, action: Array, fee: float, has_caught_up: bool) -> Self:
+        if has_caught_up and self.shortfall > 0:
+            fees = self.catch_up_fees + fee
+            return self.replace(held=action, shortfall=0.0, scatter=0.0, catch_up_fees=fees)
+        return self.replace(held=action, shortfall=self.shortfall - fee)
 
 
 class Switching(Wrapper):
@@ -40,9 +73,10 @@ class Switching(Wrapper):
         x_t minimizes  F_t(x) + cost·‖x − x_{t−1}‖  over K,  subject to ‖x − x_{t−1}‖ ≤ limit
 
     F_t is what `learner` itself minimizes in round t, in the unit of the losses. That learner
-    sees every loss and goes on as it would alone; do not update it yourself. One that minimizes
-    nothing of the kind, such as `FTL`, can take a limit only, and is followed as nearly as it
-    allows. `Run.losses`, the regret and the bound include what moving cost. A fixed comparator
+    sees every loss and goes on as it would alone; do not update it yourself. Once lagging behind
+    it has cost more than catching up would, this learner catches up, as far as the limit allows.
+    Under a price, a learner with no such F_t, as `FTL` or an `Ensemble`, is followed by that rule
+    alone. `Run.losses`, the regret and the bound include what moving cost. A fixed comparator
     never moves, and pays nothing for it.
 
     Args:
@@ -56,6 +90,9 @@ class Switching(Wrapper):
             end of its round, as a portfolio does: for `LogWealth` it is
             `lambda x, loss: x * loss.vector / (x @ loss.vector)`. `predict(holdings)` says the
             same for one round, and is the only way after `defer`, which has no loss to go by.
+
+    Raises:
+        DeclarationError: There is neither a cost nor a limit, or one of the options is not valid.
 
     >>> import olcvx as ol
     >>> learner = ol.Switching(ol.RFTL(ol.simplex(2), ol.entropy, eta=10), limit=0.2)
@@ -82,11 +119,6 @@ class Switching(Wrapper):
             raise DeclarationError("Switching needs a cost, a limit, or both.")
         if norm not in ("inf", inf) and positive_number(norm, "norm") < 1:
             raise DeclarationError(f"norm must be at least 1; got {norm}.")
-        if cost is not None and _objective_of(learner) is None:
-            raise DeclarationError(
-                f"{type(learner).__name__} has no objective to weigh a switching cost against. "
-                "Give only a limit, or follow RFTL, PrimalDual, AdaGrad or OnlineNewtonStep."
-            )
         if drift is not None and not callable(drift):
             raise DeclarationError("drift must be a function (action, loss) -> holdings.")
         self._norm, self._drift = float(norm), drift
@@ -126,69 +158,80 @@ class Switching(Wrapper):
 
     @cached_property
     def _stepper(self) -> "_StepFromHoldings":
-        own = None if _objective_of(self.inner) is None else self.geometry
+        own = None if played_objective(self.inner) is None else self.geometry
         solver = None if self.geometry is None else self.geometry.solver
-        price = None if self._price is None else (self._price.term, self._moves.x)
+        price = None if self._price is None or own is None else (self._price.term, self._moves.x)
         return _StepFromHoldings(self.K, own, solver, price, self._limit, self._norm)
 
     def __getstate__(self) -> dict[str, Any]:
         # Copies must not share the Parameter that holds the last action.
         return {name: value for name, value in super().__getstate__().items() if name != "_stepper"}
 
-    def predict(self, holdings: Action | None = None, *, labels: bool = False) -> Action:
+    def predict(
+        self, holdings: Action | None = None, *, labels: bool = False, **context: Any
+    ) -> Action:
         """This round's action. `holdings` is where the last one has drifted to, in K or not."""
-        if holdings is None:
-            return super().predict(labels=labels)
-        before = self.state
-        self._hold(holdings)
-        try:
-            return super().predict(labels=labels)
-        except BaseException:
-            self.state = before
-            raise
+        return super().predict(labels=labels, holdings=holdings, **context)
 
+    @before_acting("holdings")
     def _hold(self, holdings: Action) -> None:
-        held = flat_in_order(self.K, holdings, self.loss_labels, "The holdings")
+        held = flat_in_order(self.K, holdings, self.protocol.labels, "The holdings")
         self.state = self.state.replace(held=held)
-        self.reconsider()
 
     @stays_in_K
     def next_action(self) -> Array:
-        """The followed learner's step, with the price and the limit on the move."""
-        wanted, held, limit = self.inner.flat_action(), self.state.held, self._limit or inf
+        """The followed learner's step with the price and the limit on it, or a move to catch up."""
+        wanted, held, limit = self.inner.protocol.flat_action(), self.state.held, self._limit or inf
         if held is None:
             return wanted
-        distance = np.linalg.norm(wanted - held, self._norm)
+        distance = self._length(wanted - held)
         if distance == 0 or (self._price is None and distance <= limit):
             return wanted
-        point = self._stepper.step(held, _objective_of(self.inner) or Objective(-wanted, 1.0))
-        distance = np.linalg.norm(point - held, self._norm)
-        # A solver may overstep the limit by its tolerance.
-        return point if distance <= limit else held + (point - held) * (limit / distance)
+        point = self._step(held, wanted)
+        if (room := limit - self._length(point - held)) <= 0:  # a solver may overstep a little
+            return held + (point - held) * (limit / (limit - room))
+        if self.state.should_catch_up(self._fee(gap := wanted - point)):
+            return wanted if self._length(gap) <= room else point + gap * (room / self._length(gap))
+        return point
+
+    def _step(self, held: Array, wanted: Array) -> Array:
+        objective = played_objective(self.inner)
+        if objective is None and self._price is not None:
+            if self.K.contains(self.K.layout.unflatten(held)):
+                return held
+            wanted = held  # the nearest point of K, since what is held may have left it
+        return self._stepper.step(held, objective or Objective(-wanted, 1.0))
+
+    def _length(self, move: Array) -> float:
+        return float(np.linalg.norm(move, self._norm))
+
+    def _fee(self, move: Array) -> float:
+        return 0.0 if self._price is None else self._price.value(move)
 
     def fee_for(self, action: Array) -> float:
-        held = self.state.held
-        return 0.0 if self._price is None or held is None else self._price.value(action - held)
+        return 0.0 if self.state.held is None else self._fee(action - self.state.held)
 
     def postpone(self) -> int:
-        assert self.settling is not None
-        self.state = self.state.replace(held=self.settling.action)
+        self._end_round()
         return super().postpone()
 
     def observe(self, loss: Loss, action: Array) -> None:
-        """Pass the loss on, and add to the bound what was paid beyond the learner followed."""
-        assert self.settling is not None
-        paid = finite_value(loss, action) + self.settling.fee
+        """Pass the loss on, and count what was paid beyond the learner followed."""
+        settling, paid = self.round_in_hand, finite_value(loss, action)
+        if not settling.is_late:
+            self._end_round()
         alone = self.pass_on(loss)
-        self.add_to_bound(paid - alone.loss.value(alone.action) - alone.fee)
-        if not self.settling.is_late:
-            self.state = self.state.replace(held=action)
-            if self._drift is not None:
-                self._hold(self._drift(self.K.layout.unflatten(action), loss.without_penalty()))
+        lag = paid - alone.loss.value(alone.action)
+        self.add_to_bound(lag + settling.fee - alone.fee)
+        if self._price is not None and abs(lag) > ROUNDING * abs(paid):
+            self.state = self.state.after_lagging(lag, self._fee(alone.action - action))
+        if self._drift is not None and not settling.is_late:
+            self._hold(self._drift(self.K.layout.unflatten(action), loss.without_penalty()))
 
-
-def _objective_of(learner: Learner) -> Objective | None:
-    return learner.played_objective() if isinstance(learner, Minimizer) else None
+    def _end_round(self) -> None:
+        _, action, _, fee, *_ = self.round_in_hand
+        has_caught_up = np.array_equal(action, self.inner.protocol.played)  # type: ignore[arg-type]
+        self.state = self.state.after_moving(action, fee, has_caught_up)
 
 
 class _StepFromHoldings:

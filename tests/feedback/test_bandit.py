@@ -132,3 +132,18 @@ def test_a_cost_that_is_no_number_changes_nothing(given, cause):
     with pytest.raises(ol.InputError, match=cause):
         learner.update(given)
     assert learner.rounds == 0 and (learner.predict() == before).all()
+
+
+def test_reading_the_estimate_changes_nothing():
+    actions = []
+    for is_read in (False, True):
+        learner = ol.Bandit(ol.ball(2), seed=0)
+        for t in range(6):
+            ticket = learner.defer()
+            learner.predict()
+            learner.update(t % 3, ticket=ticket)
+            if is_read:
+                assert learner.K.contains(learner.estimate)
+            learner.update(t % 2)
+        actions.append(learner.predict())
+    assert (actions[0] == actions[1]).all()

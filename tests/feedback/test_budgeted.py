@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import olcvx as ol
+from benchmarks.feedback import short_run
 from tests.learners.games import LEARNERS, random_losses, random_points, random_set
 
 
@@ -178,3 +179,39 @@ def test_a_bad_spend_is_named_and_changes_nothing(budget, spend, cause):
 def test_a_budget_that_is_no_number_is_refused(budget):
     with pytest.raises(ol.DeclarationError, match="budget must be a finite number"):
         bidder(budget)
+
+
+@pytest.mark.parametrize("rounds, share, delay", [(30, 0.05, 0), (30, 0.25, 7), (60, 0.05, 7)])
+def test_a_short_run_keeps_its_budget_and_earns_what_the_plain_rule_does(rounds, share, delay):
+    own, plain, overspend = np.mean([short_run(s, rounds, share, delay) for s in range(5)], axis=0)
+    assert overspend <= 0.05 and own >= 0.9 * plain
+
+
+def test_a_hint_is_never_asked_for_early_or_replaced():
+    values, prices = auctions(np.random.default_rng(3), 12)
+    asked = []
+    inner = ol.RFTL(ol.box(np.zeros(6), 1), ol.euclidean, hints=lambda t: asked.append(t))
+    ol.play(ol.Budgeted(inner, budget=0.3), -values, spends=prices, delay=2)
+    assert asked == list(range(1, 13))
+
+
+def test_a_state_goes_on_alike_after_a_cap_has_moved(tmp_path):
+    x, cap = cp.Variable(6, nonneg=True), cp.Parameter(value=1.0)
+
+    def declared():
+        K = ol.ActionSet(x, [x[:3] <= cap, x[3:] <= 1])
+        return ol.Budgeted(ol.RFTL(K, ol.euclidean), budget=1)
+
+    (values, prices), saved = auctions(np.random.default_rng(4), 20), declared()
+    for cap.value in (1.0, 8.0):
+        ol.play(saved, -values[:5], spends=prices[:5])
+    saved.save(tmp_path / "state")
+    (loaded := declared()).load(tmp_path / "state")
+    runs = [ol.play(learner, -values, spends=prices) for learner in (saved, loaded)]
+    assert_allclose(runs[0].actions, runs[1].actions, atol=1e-7)
+
+
+def test_a_state_is_refused_under_another_budget(tmp_path):
+    bidder(1).save(tmp_path / "state")
+    with pytest.raises(ol.InputError, match="the budget"):
+        bidder(2).load(tmp_path / "state")

@@ -84,3 +84,18 @@ def test_beside_rftl_it_has_a_bound():
 def test_losses_that_fall_without_limit_are_named_as_the_cause():
     with pytest.raises(ol.UnboundedError, match="Entry 1 .* losses keep falling"):
         ol.play(ol.ParameterFree(ol.ActionSet(cp.Variable(2))), [[0, -1]] * 600)
+
+
+def test_a_tiny_first_row_does_not_set_the_stake():
+    _, features, targets = regression(np.random.default_rng(3), 3.0, 100)
+    K, tiny = ol.ActionSet(cp.Variable(4)), np.vstack([1e-4 * features[0], features[1:]])
+    plain, odd = (
+        ol.play(ol.ParameterFree(K), map(ol.Squared, rows, targets)).regret
+        for rows in (features, tiny)
+    )
+    assert odd <= 1.5 * plain
+
+
+def test_a_gradient_that_rounding_left_is_no_reason_to_bet():
+    run = ol.play(ol.ParameterFree(ol.box([-1, -1], 1)), [[1, 4e-17]] * 5)
+    assert run.actions[-1, 0] < -0.5 and not run.actions[:, 1].any()

@@ -158,3 +158,45 @@ def test_bad_input_is_named_and_changes_nothing(act, cause):
         act(learner)
     assert learner.rounds == learner.inner.rounds == 0 and (learner.predict() == before).all()
     learner.update([0, 1, NAN])
+
+
+# Each set has room for the last entry at first, and the costs press on its constraints.
+RESTS = {
+    "capped": (lambda x: [x >= 0, x <= 0.6, cp.sum(x) == 1], [1, 1.2, 1.4]),
+    "two of four": (lambda x: [x >= 0, x <= 1, cp.sum(x) == 2], [1, 1.2, 3]),
+    "packing": (lambda x: [x >= 0, [1, 2, 1, 2] @ x <= 1], [-1, -1.2, -0.5]),
+    "two groups": (lambda x: [x >= 0, cp.sum(x) == 1, x[0] + x[1] <= 0.6], [1, 1.2, 1.4]),
+    "ball": (lambda x: [cp.norm(x) <= 1], [-1, -1.2, 0.5]),
+    "long and short": (lambda x: [cp.sum(x) == 1, cp.norm1(x) <= 2], [1, 1.2, 1.4]),
+}
+
+
+@pytest.mark.parametrize("name", RESTS)
+def test_on_any_set_an_entry_wakes_with_its_old_share(name):
+    x, (rules, costs) = cp.Variable(4), RESTS[name]
+    K, prior = ol.ActionSet(x, rules(x)), [-1, -1, -1, -1.2]
+    learner, shares = ol.Sleeping(ol.RFTL(K, ol.euclidean, eta=0.5, prior=prior)), []
+    before = learner.predict()[3]
+    for rounds in (20, 60):
+        ol.play(learner, [[*costs, NAN]] * rounds, awake=[[1, 1, 1, 0]] * rounds)
+        shares.append(learner.predict()[3])
+    assert shares[0] == pytest.approx(before, abs=0.02) and before > 0.1
+    assert shares[1] == pytest.approx(before, abs=0.005)
+    ol.play(learner, [[*costs, 3.5]] * 5)
+    assert learner.predict()[3] < before - 0.05
+
+
+def test_a_newcomer_that_sleeps_at_0_is_not_left_behind():
+    x = cp.Variable(3, nonneg=True)
+    learner = ol.Sleeping(ol.RFTL(ol.ActionSet(x, [cp.sum(x) <= 1]), ol.euclidean))
+    ol.play(learner, [[-1, -0.5, NAN]] * 100, awake=[[1, 1, 0]] * 100)
+    ol.play(learner, [[-1, -0.5, -1.5]] * 10)
+    assert learner.predict()[2] > 0.9
+
+
+def test_a_weight_that_rounding_left_is_not_rescaled():
+    class Rounded(ol.Learner):
+        def next_action(self):
+            return [1e-17, 0, 1]
+
+    assert_allclose(ol.Sleeping(Rounded(ol.simplex(3))).predict([1, 1, 0]), [0.5, 0.5, 0])

@@ -98,7 +98,7 @@ OUTER = {
 )
 def test_what_does_not_combine_says_why(outer, inner, reason):
     if (outer, inner) == ("Budgeted", "sleeping"):
-        with pytest.raises(ol.DeclarationError, match=r"Use ol.Budgeted\(ol.Sleeping"):
+        with pytest.raises(ol.DeclarationError, match=r"Use ol.Sleeping\(learner"):
             ol.play(OUTER[outer](plain()), COSTS, awake=AWAKE, spends=SPENDS)
         with pytest.raises(ol.DeclarationError, match="drops to 0 at once"):
             ol.Sleeping(OUTER["Switching"](plain()))

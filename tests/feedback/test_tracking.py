@@ -17,8 +17,8 @@ def test_the_bounds_hold_on_random_sets_and_streams(seed):
     assert run.best_loss == pytest.approx(least_total(K, losses), rel=1e-5, abs=1e-6)
     assert (run.regret_curve <= run.bound_curve).all()
     path = np.repeat(random_points(rng, K, 3), 6, axis=0)
-    if seed % 2 == 0:  # entropy has no finite divergence from a point on the edge
-        assert run.regret_against(path) <= run.bound_against(path)
+    path = path.clip(0)  # entropy has no value at a projection's -1e-12
+    assert run.regret_against(path) <= run.bound_against(path)
 
 
 def test_it_follows_a_leader_that_changes_and_barely_pays_when_none_does():
@@ -44,3 +44,13 @@ def test_it_matches_the_best_fixed_mix_of_the_electricity_forecasts(shared_data,
     load = pd.read_csv(shared_data / "experts" / "targets.csv")["x"].to_numpy()
     run = ol.play(ol.Tracking(ol.simplex(3), R), map(ol.Squared, forecasts, load))
     assert np.sqrt(np.mean(((run.actions * forecasts).sum(axis=1) - load) ** 2)) <= 1.005 * 1442.4
+
+
+def test_under_entropy_the_bound_to_a_sequence_barely_grows():
+    bounds = []
+    for rounds in (100, 400):
+        path = np.repeat(np.eye(2), rounds // 2, axis=0)
+        run = ol.play(ol.Tracking(ol.simplex(2), ol.entropy), 1 - path)
+        bounds.append(run.bound_against(path))
+        assert run.regret_against(path) <= bounds[-1]
+    assert bounds[1] <= 2 * bounds[0]

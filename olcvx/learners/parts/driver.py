@@ -17,7 +17,7 @@ from olcvx.geometry import extent
 from olcvx.learners.parts import adaptation
 from olcvx.learners.parts.curvature import distance_to_half_slope
 from olcvx.learners.parts.minimizer import Minimizer
-from olcvx.learners.parts.outliers import OPENING_ROUNDS, Guard
+from olcvx.learners.parts.outliers import OPENING_ROUNDS, Guard, judged_length
 from olcvx.learners.parts.rates import Rate, Tuned, Unbounded
 from olcvx.learners.parts.records import Objective
 from olcvx.losses import Linear, Loss, gradient_of
@@ -320,7 +320,7 @@ class Driver:
         self, rule: Rule, state: Any, gradient: Array, loss: Loss | None
     ) -> tuple[Any, float]:
         """The state once the guard has judged a gradient, and the share of that to learn."""
-        guard, length = state.guard, self.minimizer.length(gradient)
+        guard, length = state.guard, judged_length(self.minimizer.length(gradient))
         if guard.opening is None or not length:
             verdict = guard.judge(length)
             is_same = verdict.guard is guard

@@ -22,6 +22,9 @@ class Spends(NamedTuple):
         pairs = zip(self.prices.tolist(), self.excesses, strict=True)
         return Combination((price, excess) for price, excess in pairs if price)
 
+    def added_to(self, loss: Loss) -> Loss:
+        return loss + self.surcharge if self.prices.any() else loss
+
 
 class Ledger(NamedTuple):
     """The sums of those over some rounds."""

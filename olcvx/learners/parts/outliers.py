@@ -1,6 +1,8 @@
 """The guard that keeps one huge loss from stalling a self-tuned rate (after Cutkosky, 2019)."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from olcvx.storage import storable
@@ -45,6 +47,7 @@ class Guard(NamedTuple):
         rounds are compared by it, or a learner's quick progress would make its first loss an
         outlier.
         """
+        length, at_start = vars(_reports).get("lengths") or (length, at_start)
         if self.opening is None:
             if length <= OUTLIER_RATIO * self.largest:
                 return Verdict(self if length <= self.largest else Guard(length, None))
@@ -63,6 +66,26 @@ class Guard(NamedTuple):
                 _reports.is_due = True
                 return Verdict(Guard(ranked[rank], None), 0.0, must_restart=True)
         return Verdict(Guard(largest, None))
+
+
+@contextmanager
+def judged_by(length: float, at_start: float | None) -> Iterator[None]:
+    """Meanwhile every guard judges these lengths, unless an outer call has given its own.
+
+    It is for a learner that gives its members costs of its own making, which may jump in size
+    while the user's losses do not.
+    """
+    outer = vars(_reports).get("lengths")
+    _reports.lengths = outer or (length, at_start)
+    try:
+        yield
+    finally:
+        _reports.lengths = outer
+
+
+def judged_length(length: float) -> float:
+    """The length that a guard will judge, when it is given this one."""
+    return (vars(_reports).get("lengths") or (length,))[0]
 
 
 def take_report() -> bool:

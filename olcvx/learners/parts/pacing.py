@@ -1,14 +1,45 @@
-"""The price of each budget, from what has been spent. It has no unit and no rate."""
+"""The price of each budget, from what has been spent. It has no unit and no rate to set.
 
+The price comes from a virtual queue (Neely, 2010). docs/theory.md has the formulas. The
+constants were set by experiment, and the regret bound does not depend on them.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from math import hypot, sqrt
-from typing import Self
+from statistics import median_low
+from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import brentq
 
 from olcvx._util.arrays import Array
+from olcvx.learners.parts.lengths import resumed
+from olcvx.learners.parts.outliers import OPENING_ROUNDS, Guard
 from olcvx.losses import LossSum
 from olcvx.storage import State
+
+# In rounds: the memories of the trend, the delay and the mean cost.
+_TREND_MEMORY, _LAG_MEMORY, _COST_MEMORY = 5, 20, 50
+# In round t the queue takes in this many times the overspend, over t plus this many rounds.
+_REPAYMENT, _REPAYMENT_ROUNDS = 2.0, 20
+# The queue's gain, and how far ahead it is extrapolated: in √rounds, and in delays.
+_GAIN, _LEAD, _LEAD_PER_LAG = 0.7, 1.5, 2.0
+# While no loss has had a slope, any small price moves a learner towards its budget.
+_NO_SLOPE = 1e-20
+# Until the guard has judged the opening rounds, their slopes count as at most this many medians.
+_OPENING_SLOPE = 3.0
+_STANDARD_ERRORS = 2.0
+
+# The rounds within which an overspend, or a saving, is to be made good.
+_HORIZON = 6
+# The round in which the tolerance on the projected overspend reaches √(Σ c²).
+_SETTLING_ROUNDS = 90
+# The most that a correction adds to a price, in exchange rates; and the share that the queue keeps.
+_LARGEST_CORRECTION, _KEPT_CORRECTION = 4.0, 0.1
+# The accuracy of a corrected price: in exchange rates, or in the spends' typical size.
+_PRICE_ACCURACY, _SPEND_ACCURACY = 1e-3, 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,34 +60,146 @@ class Pacing(State):
     spends: int = 0
     floors: list[LossSum] | None
     """Functions of x that Σ c is nowhere below; None once they have led to a warning."""
+    units: Array | None = None
+    """The unit of each entry of x in those norms, as K had it at the first spend."""
+    guard: Guard | None = None
+    origin: Array | None = None
+    """The first action, at which the guard compares the opening losses."""
+    mean_cost: Array | None = None
+    """The mean of the last few priced losses, over `costs` rounds, if they are linear and late."""
+    costs: int = 0
+    is_hinted: bool = False
+    """Whether the user has given this round a hint."""
+
+    @classmethod
+    def blank(cls, budgets: int, size: int) -> Self:
+        names = "overspend", "queue", "trend", "swing", "slope"
+        sums: dict[str, Any] = dict.fromkeys(names, np.zeros(budgets))
+        return cls(stability=0.0, floors=[LossSum(size)] * budgets, **sums)
 
     def after_spends(self, excess: Array, slopes: Array) -> Self:
+        """Count a round's spends."""
         # The queue settles where the price is right. This also pays that off, or uses savings.
-        repayment = self.overspend / (self.spends + 10)
+        repayment = _REPAYMENT * self.overspend / (self.spends + _REPAYMENT_ROUNDS)
         return self.replace(
             overspend=self.overspend + excess,
             queue=np.maximum(self.queue + excess + repayment, 0),
-            trend=self.trend + (excess - self.trend) / min(self.spends + 1, 5),
+            trend=self.trend + (excess - self.trend) / min(self.spends + 1, _TREND_MEMORY),
             swing=np.hypot(self.swing, excess),
             slope=np.hypot(self.slope, slopes),
             spends=self.spends + 1,
         )
 
-    def after_loss(self, slope: float, lag: int) -> Self:
-        mean_lag = self.lag + (lag - self.lag) / min(self.spends, 20)
-        return self.replace(loss_slope=hypot(self.loss_slope, slope), lag=mean_lag)
+    def after_loss(self, slope: float, at_start: float, lag: int) -> Self:
+        """Count the length of a loss's gradient, and how many rounds late the loss came."""
+        guard, share, must_restart = resumed(self.guard, self.loss_slope).judge(slope, at_start)
+        loss_slope = hypot(self.loss_slope, share * slope)
+        return self.replace(
+            loss_slope=guard.largest * sqrt(OPENING_ROUNDS) if must_restart else loss_slope,
+            lag=self.lag + (lag - self.lag) / min(self.spends, _LAG_MEMORY),
+            mean_cost=None if share < 1 else self.mean_cost,
+            guard=guard,
+        )
+
+    def after_cost(self, cost: Array | None) -> Self:
+        """Count the cost that the inner learner was charged, or None if it is of no use."""
+        if cost is None or self.mean_cost is None:
+            return self.replace(mean_cost=cost, costs=0 if cost is None else 1)
+        mean = self.mean_cost + (cost - self.mean_cost) / min(self.costs + 1, _COST_MEMORY)
+        return self.replace(mean_cost=mean, costs=self.costs + 1)
+
+    def awaited_cost(self, tickets: int) -> Array | None:
+        """A guess at the sum of the awaited losses (Flaspohler and others, 2021)."""
+        if self.mean_cost is None or not (count := min(tickets, self.lag)):
+            return None
+        return count * self.mean_cost
+
+    @property
+    def is_opening(self) -> bool:
+        return self.guard is None or self.guard.opening is not None
+
+    @property
+    def exchange_rates(self) -> Array:
+        """What a unit of each spend is worth in loss, by the lengths of their gradients."""
+        loss_slope = self.loss_slope or _NO_SLOPE
+        if opening := self.guard and self.guard.opening:
+            loss_slope = min(loss_slope, _OPENING_SLOPE * sqrt(self.spends) * median_low(opening))
+        return loss_slope / np.where(self.slope > 0, self.slope, np.inf)
+
+    @property
+    def gains(self) -> Array:
+        """The price for each unit in the queue."""
+        damping = 1 + self.lag / sqrt(self.spends or 1)
+        return _GAIN / damping * self.exchange_rates / np.where(self.swing > 0, self.swing, np.inf)
 
     @property
     def prices(self) -> Array:
-        root = sqrt(self.spends or 1)
-        # The learner adds prices up, so the queue as it stands would swing. Price where it heads.
-        ahead = np.maximum(self.queue + (1.5 * root + 2 * self.lag) * self.trend, 0)
-        pressure = ahead / np.where(self.swing > 0, self.swing, np.inf)
-        # While no loss has had a slope, any small price moves a learner towards its budget.
-        worth = (self.loss_slope or 1e-20) / np.where(self.slope > 0, self.slope, np.inf)
-        return 0.7 * worth * pressure / (1 + self.lag / root)
+        # A learner adds prices up, so it would oscillate unless the queue were extrapolated.
+        lead = _LEAD * sqrt(self.spends) + _LEAD_PER_LAG * self.lag
+        return self.gains * np.maximum(self.queue + lead * self.trend, 0)
 
     @property
-    def luck(self) -> Array:
-        """How much of the overspend the spends' own scatter could explain."""
-        return 2 * np.sqrt(np.maximum(self.swing**2 - self.overspend**2 / self.spends, 0))
+    def noise(self) -> Array:
+        """How much of the overspend the spends' own variance could explain."""
+        variation = np.maximum(self.swing**2 - self.overspend**2 / self.spends, 0)
+        return _STANDARD_ERRORS * np.sqrt(variation)
+
+    @property
+    def tolerance(self) -> Array:
+        """The projected overspend that is left to the queue, which takes over in a long run."""
+        return self.swing * (self.spends / _SETTLING_ROUNDS) ** 2
+
+    def projected(self, action: Array, awaited: list[Array]) -> Array:
+        """The overspend after the awaited rounds and a few more of this action, at mean spends."""
+        assert self.floors is not None
+        rounds = _HORIZON + len(awaited)
+        mean = sum(awaited, _HORIZON * action) / rounds
+        totals = np.array([floor.value(mean) for floor in self.floors])
+        return self.overspend + totals * rounds / self.spends
+
+    def is_on_course(self, action: Array, awaited: list[Array]) -> bool:
+        """Whether an action near this one will need no correction, or none could help."""
+        if self.floors is None:
+            return True
+        overspend = self.projected(action, awaited)
+        return bool((np.abs(overspend) < self.tolerance / 2).all())
+
+    def corrected(self, projection: Callable[[tuple[float, ...]], Array]) -> Array:
+        """The prices nearest the queue's at which the projected overspend is within tolerance.
+
+        `projection(prices)` is that of the action to which these prices lead.
+        """
+        prices, projection = self.prices, cache(projection)
+        for i in np.flatnonzero(self.slope):
+
+            def overspend_at(price: float, i: int = i) -> float:
+                return projection((*prices[:i], price, *prices[i + 1 :]))[i]
+
+            prices[i] = self._corrected_price(i, prices[i], overspend_at)
+        return prices
+
+    def _corrected_price(self, i: int, price: float, overspend: Callable[[float], float]) -> float:
+        rate, tolerance = self.exchange_rates[i], self.tolerance[i]
+        accuracy = _SPEND_ACCURACY * self.swing[i] / sqrt(self.spends)
+        if overspend(price) > tolerance:
+            # Where no price is enough, take the least that does all that a price can.
+            end = price + _LARGEST_CORRECTION * rate
+            target = max(tolerance, overspend(end) + 2 * accuracy)
+            if overspend(price) <= target:
+                return price
+        elif overspend(price) < -tolerance:
+            end, target = 0.0, -tolerance
+            if overspend(end) <= target:
+                return end
+        else:
+            return price
+
+        def miss(price: float) -> float:
+            return 0.0 if abs(gap := overspend(price) - target) <= accuracy else gap
+
+        return brentq(miss, price, end, xtol=_PRICE_ACCURACY * rate)
+
+    def after_charging(self, prices: Array) -> Self:
+        """Move the queue part of the way to corrected prices, as in back-calculation."""
+        correction = (prices - self.prices) / np.where(self.gains > 0, self.gains, np.inf)
+        return self.replace(queue=np.maximum(self.queue + _KEPT_CORRECTION * correction, 0))

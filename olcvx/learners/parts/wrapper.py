@@ -7,16 +7,18 @@ from typing import Any, ClassVar, Self
 from olcvx._util.arrays import Array
 from olcvx.errors import DeclarationError
 from olcvx.learners.parts.base import Learner
-from olcvx.learners.parts.records import Comparator, ComparatorTerm, Entry, Round
+from olcvx.learners.parts.records import Comparator, Entry, Round
 from olcvx.losses import Loss
 from olcvx.storage import State
+from olcvx.storage.stateful import optional
 
 
 class Wrapper(Learner):
     """Passes losses and tickets on to `inner`. Its bound is `inner`'s, plus `state.stability`."""
 
     state: Any
-    not_saved: ClassVar[Any] = ("state",)
+    holds_also: ClassVar[tuple[type, ...]] = ()
+    """The kinds of learner to which this one gives what their `why_not_inside` asks for."""
 
     def __init__(self, learner: Learner) -> None:
         if not isinstance(learner, Learner):
@@ -25,28 +27,36 @@ class Wrapper(Learner):
             raise DeclarationError(
                 f"{type(self).__name__} takes a learner, such as ol.RFTL(K, R); got {found}."
             )
-        if learner.why_not_inside and not self.takes_up(learner):
+        reason = optional(learner, "why_not_inside")
+        if reason and not isinstance(learner, self.holds_also):
             raise DeclarationError(
-                f"{type(self).__name__} cannot hold {type(learner).__name__}: "
-                f"{learner.why_not_inside}"
+                f"{type(self).__name__} cannot hold {type(learner).__name__}: {reason}"
             )
         super().__init__(learner.K)
-        learner.follow_parameters()
+        learner.protocol.follow_parameters()
         self.inner, self.geometry = learner, learner.geometry
         self.state = State(stability=0.0)
-        self.follow_parameters()
 
-    def takes_up(self, learner: Learner) -> bool:
-        """Whether this wrapper gives a learner what its `why_not_inside` says that it needs."""
-        return False
+    @property
+    def comparator_name(self) -> str:
+        return optional(self.inner, "comparator_name", "the best fixed action")
+
+    @property
+    def round_in_hand(self) -> Round:
+        """`settling`, in the hooks that always have one."""
+        assert self.settling is not None
+        return self.settling
 
     def read_loss(self, loss: Any) -> Loss:
         """The loss as the inner learner reads it."""
-        return self.inner.read_for(loss, self._ticket_in_hand())
+        return self.inner.protocol.read_for(loss, self._ticket_in_hand())
 
     def pass_on(self, loss: Any) -> Round:
         """Give the inner learner a loss for the round in hand, late or not."""
         return self.inner.play_round(loss, ticket=self._ticket_in_hand())
+
+    def fee_for(self, action: Array) -> float:
+        return self.inner.fee_for(action)
 
     def _ticket_in_hand(self) -> int | None:
         settling = self.settling
@@ -58,7 +68,7 @@ class Wrapper(Learner):
 
     def postpone(self) -> Any:
         """The inner ticket. To remember more of the round, return a tuple that starts with it."""
-        return self.inner.defer()
+        return self.inner.protocol.defer()
 
     @staticmethod
     def inner_ticket(note: Any) -> int:
@@ -70,9 +80,6 @@ class Wrapper(Learner):
     def bound_entry(self) -> Entry:
         entry, own = self.inner.bound_entry(), self.state.stability
         return entry._replace(stability=nan if own is None else entry.stability + own)
-
-    def comparator_term(self, start: Self, u: Array) -> ComparatorTerm | None:
-        return self.inner.comparator_term(start.inner, u)
 
     def proved_bound(self, start: Self, entries: Sequence[Entry], u: Comparator) -> Array | None:
         return self.inner.proved_bound(start.inner, entries, u)
