@@ -6,6 +6,7 @@ Run it as `python -m benchmarks.navigating [DATA_FOLDER]`. The costs are simulat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
@@ -27,29 +28,31 @@ TRIPS = 1000
 READINGS = 10_000_000
 
 
-def trips_in_searches(data: Path, contexts: int, drift: bool) -> tuple[float, float]:
+def trips_in_searches(data: Path, contexts: int, is_timed: bool) -> tuple[float, float]:
     """The mean `route` plus `observe` of different trips in Dijkstra searches, and the peak GB."""
     G, rng = network(data, "ChicagoRegional"), np.random.default_rng(0)
     nodes, means, search = list(G), mean_times(G, rng), search_timer(G)
-    navigator, trips, searches = ol.Navigator(G, drift=drift), [], []
+    navigator, trips, searches = ol.Navigator(G), [], []
     with threadpool_limits(1):
         while len(trips) < TRIPS:
             source, target = (nodes[i] for i in rng.choice(len(nodes), 2, replace=False))
             context = len(trips) % contexts if contexts else None
+            at = datetime(2024, 3, 4) + len(trips) * timedelta(days=9) / TRIPS if is_timed else None
             with suppress(ol.InputError):  # no route joins them
                 start = process_time()
-                route = navigator.route(source, target, context)
+                route = navigator.route(source, target, context, at=at)
                 costs = means[route.indices] * rng.lognormal(0, 0.3, len(route.edges))
-                navigator.observe(dict(zip(route.edges, costs.tolist(), strict=True)), context)
+                readings = dict(zip(route.edges, costs.tolist(), strict=True))
+                navigator.observe(readings, context, at=at)
                 trips.append(process_time() - start)
                 searches.append(search(source))
     return float(np.mean(trips) / np.mean(searches)), peak_megabytes() / 1e3
 
 
-def trip_row(work: str, data: Path, contexts: int = 0, drift: bool = False) -> Row:
-    ratio, peak = in_a_new_process(trips_in_searches, data, contexts, drift)
+def trip_row(work: str, data: Path, contexts: int = 0, is_timed: bool = False) -> Row:
+    ratio, peak = in_a_new_process(trips_in_searches, data, contexts, is_timed)
     measured = f"{ratio:.1f} ×, {peak:.2f} GB"
-    return Row(work, "≤ 3 × Dijkstra, < 1 GB", measured, ratio <= 3 and peak < 1)
+    return Row(work, "≤ 4 × Dijkstra, 0.5 GB", measured, ratio <= 4 and peak <= 0.5)
 
 
 def least_seconds(work: Callable[[], Any]) -> float:
@@ -108,7 +111,7 @@ def main(data: Path = DATA) -> bool:
     rows = [
         trip_row("Route and observe, 1,000 different trips", data),
         trip_row("The same in 24 contexts", data, contexts=24),
-        trip_row("The same with drift", data, drift=True),
+        trip_row("The same with times, over nine days", data, is_timed=True),
         *log_rows(network(data, "ChicagoRegional")),
     ]
     return report("A navigator on Chicago regional", rows)

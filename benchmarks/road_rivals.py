@@ -20,7 +20,7 @@ class Map:
         return self.weights
 
     def best(self, costs: np.ndarray, pair: tuple[Any, Any]) -> np.ndarray:
-        return self.streets.edge[self.streets.cheapest(costs, *map(self.streets.number, pair))]
+        return np.array(self.streets.shortest(costs, *map(self.streets.number, pair)).indices)
 
     def route(self, pair: tuple[Any, Any], context: Any) -> np.ndarray:
         return self.best(self.costs(context), pair)
@@ -81,7 +81,7 @@ class Optimist(Leader):
 
 
 class Navigating(Map):
-    def __init__(self, G: nx.Graph, drift: bool = False) -> None:
+    def __init__(self, G: nx.Graph, drift: bool | None = None) -> None:
         super().__init__(G)
         self.navigator = ol.Navigator(G, seed=0, drift=drift)
 

@@ -29,14 +29,14 @@ RULES: dict[str, Rule] = {
     "FTL": Leader,
     "Exp. average": Average,
     "Optimist": Optimist,
+    "drift=False": partial(Navigating, drift=False),
     "Navigator": Navigating,
 }
 WITH_ROUTER = RULES | {"Router": Routing}
-WITH_DRIFT = RULES | {"With drift": partial(Navigating, drift=True)}
 
 
 class Line(NamedTuple):
-    """Each rule's excess. With no `limit`, the target is 1.1 times the optimist's."""
+    """Each rule's excess, and any `limit` beside that of being level with drift=False."""
 
     work: str
     shares: dict[str, float]
@@ -164,7 +164,7 @@ def jams(data: Path, rng: np.random.Generator) -> Iterator[Line]:
 
 
 def measured(
-    G: nx.Graph, days: Sequence[tuple[np.ndarray, Any]], pairs: Sequence[Pair]
+    G: nx.Graph, days: Sequence[tuple[np.ndarray, Any]], pairs: Sequence[Pair], drifts: bool = False
 ) -> Iterator[Line]:
     """Against each trip's best fixed route in each context, under the costs as measured."""
     atlas, best = Map(G), 0.0
@@ -177,12 +177,13 @@ def measured(
         ("Each trip's own edges alone", "route", [[pair] for pair in pairs]),
         ("Door-to-door totals, shared", "total", [pairs]),
     ]:
-        bills = dict.fromkeys(WITH_DRIFT, 0.0)
+        bills = dict.fromkeys(RULES, 0.0)
         for group in groups:
             spells = [Spell(group, costs, costs, context) for costs, context in days]
-            for name, rule in WITH_DRIFT.items():
+            for name, rule in RULES.items():
                 bills[name] += paid(rule(G), spells, sees).sum()
-        yield Line(title, {name: bill / best - 1 for name, bill in bills.items()})
+        shares = {name: bill / best - 1 for name, bill in bills.items()}
+        yield Line(title, shares, shares["Exp. average"] if drifts and sees == "all" else None)
 
 
 def motorways(data: Path, rng: np.random.Generator) -> Iterator[Line]:
@@ -198,7 +199,7 @@ def latency(data: Path, rng: np.random.Generator) -> Iterator[Line]:
     G = nx.DiGraph(np.argwhere((rtt > 0).all(axis=0)).tolist())
     first, *days = rtt[(slice(None), *np.transpose(G.edges))]
     nx.set_edge_attributes(G, dict(zip(G.edges, first, strict=True)), "weight")
-    return measured(G, [(day, None) for day in days], long_trips(G, 10, rng, 1))
+    return measured(G, [(day, None) for day in days], long_trips(G, 10, rng, 1), drifts=True)
 
 
 TABLES = {"town": town, "jams": jams, "motorways": motorways, "latency": latency}
@@ -212,12 +213,18 @@ def show(title: str, lines: list[Line]) -> None:
     Console(width=140, markup=False).print(table)
 
 
-def verdicts(line: Line) -> Iterator[Row]:
-    limit = line.limit or 1.1 * line.shares["Optimist"]
-    target = f"≤ {limit:.2%}" + ", 1.1 × the optimist" * (not line.limit)
-    for name in "Navigator", "Router":
-        if (share := line.shares.get(name)) is not None:
-            yield Row(line.work, target, f"{share:.2%}", share <= limit, name)
+def verdicts(line: Line, table: str) -> Iterator[Row]:
+    plain = line.shares["drift=False"]
+    limits = {"drift=False and a tenth, or 0.1 points": plain + max(0.1 * plain, 0.001)}
+    if line.limit is not None:
+        limits["its own limit"] = line.limit
+    elif table == "town":
+        limits["1.1 × the optimist"] = 1.1 * line.shares["Optimist"]
+    for name in sorted({"Navigator", "Router"} & set(line.shares)):
+        share = line.shares[name]
+        for reason, limit in limits.items():
+            target = f"≤ {limit:.2%}, {reason}"
+            yield Row(f"{table}: {line.work}", target, f"{share:.2%}", share <= limit, name)
 
 
 def main(tables: Iterable[str] = TABLES, seed: int = 0, data: Path = roads.DATA) -> bool:
@@ -227,9 +234,8 @@ def main(tables: Iterable[str] = TABLES, seed: int = 0, data: Path = roads.DATA)
     with threadpool_limits(1):
         for name in tables:
             show(name, lines := list(TABLES[name](data, np.random.default_rng(seed))))
-            if name in ("town", "jams"):
-                rows += [row for line in lines for row in verdicts(line)]
-    return not rows or report("Targets, on simulated times", rows)
+            rows += [row for line in lines for row in verdicts(line, name)]
+    return report("Targets, with default settings", rows)
 
 
 if __name__ == "__main__":

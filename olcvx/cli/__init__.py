@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from olcvx.cli.request import Request
 from olcvx.cli.route import route
 from olcvx.cli.terminal import tell
 from olcvx.errors import OlcvxError, OlcvxWarning
@@ -18,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(route)
+app.command("route")(Request)
 
 
 @app.callback(invoke_without_command=True)
@@ -40,7 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.simplefilter("always", OlcvxWarning)
         warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
         try:
-            return typer.main.get_command(app).main(arguments, "olcvx", standalone_mode=False) or 0
+            asked = typer.main.get_command(app).main(arguments, "olcvx", standalone_mode=False)
+            return route(asked) if isinstance(asked, Request) else asked or 0
         except typer.TyperException as error:
             tell(f"Error: {error.format_message().rstrip('.')}. See olcvx route --help.")
             return error.exit_code

@@ -15,7 +15,9 @@ SLOWDOWN = 1.5
 def crowded_days(commute: Commute) -> Iterator[Array]:
     """The commute's simulated days, each slower on the route that was best on those before it."""
     totals = np.zeros(commute.weights.size)
-    for costs in simulate_traffic(commute.network, len(commute.entries), seed=commute.trip.seed):
+    for costs in simulate_traffic(
+        commute.network, len(commute.entries), seed=commute.settings.seed
+    ):
         crowd = commute.shortest(totals if totals.any() else commute.weights)
         assert crowd is not None
         costs[crowd.indices] *= SLOWDOWN
@@ -24,7 +26,7 @@ def crowded_days(commute: Commute) -> Iterator[Array]:
 
 
 def show(steady: Commute) -> None:
-    crowded = Commute(steady.network, steady.trip)
+    crowded = Commute(steady.network, steady.settings)
     for day, costs in enumerate(crowded_days(steady), start=1):
         crowded.learn(day, None, costs)
     print("\nThat traffic is steady, which suits FTL. Now suppose that each day a crowd takes")

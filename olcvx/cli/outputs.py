@@ -6,15 +6,16 @@ import os
 import re
 import shutil
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from olcvx.cli.commute import Result
-from olcvx.cli.request import naming
+from olcvx.cli.inputs import naming
+from olcvx.cli.request import Request
+from olcvx.cli.result import Result
 from olcvx.cli.spelling import spell
 from olcvx.cli.terminal import printable
 from olcvx.errors import InputError, warn
@@ -26,11 +27,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
+_INPUTS = ("costs", "totals", "trips", "nodes", "turns")
 _NUMBERS = re.compile(r"[-+]?[0-9.]+(, ?[-+]?[0-9.]+)?")
 
 
-def check_paths(written: Mapping[str, Path | None], read: Mapping[str, Path | None]) -> None:
+def check_paths(request: Request, origin: Path | None) -> None:
     """Refuse now what would fail after a long run, or would overwrite one of its other files."""
+    read = {f"--{name}": getattr(request, name) for name in _INPUTS}
+    read |= {"NETWORK": request.network, "the state's network": None if request.network else origin}
+    read["--state"] = None if request.saved_to else request.state
+    written = {"--state": request.saved_to} | request.outputs
     taken = {os.path.realpath(path): option for option, path in read.items() if path}
     for option, path in written.items():
         if path is None:
@@ -51,56 +57,70 @@ def check_paths(written: Mapping[str, Path | None], read: Mapping[str, Path | No
         raise InputError(f"{option} cannot write {path}: {fault}. Give another path.")
 
 
-def check(result: Result, written: Mapping[str, Path | None]) -> None:
+def check(result: Result) -> None:
     """Refuse the outputs that these inputs cannot give."""
-    check_paths(written, {"the state's network": Path(result.inputs.origin)})
+    check_paths(result.request, Path(result.inputs.origin))
     for option in "--geojson", "--map":
-        if written[option] and not (result.ends or result.trips):
+        if result.request.outputs[option] and not (result.ends or result.wishes):
             raise InputError(f"{option} needs a trip. Give --from and --to.")
-    if written["--geojson"]:
+    if result.request.geojson:
         naming("--geojson", lambda: result.inputs.globe)
 
 
-def write(result: Result, files: Mapping[str, Path | None]) -> None:
+def write(result: Result) -> None:
     """Write the files. One that exists is kept unless all of them are ready."""
     with ExitStack() as stack:
-        for option, path in files.items():
+        for option, path in result.request.outputs.items():
             if path is not None:
-                _WRITERS[option](result, stack.enter_context(_replacing(path)))
+                _WRITERS[option](result, stack.enter_context(_draft_of(path)))
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
-        yield path
-        return
-    target = path.resolve()
-    with TemporaryDirectory(prefix=".olcvx-", dir=target.parent) as folder:
-        yield (draft := Path(folder, path.name))
+def _draft_of(path: Path) -> Iterator[Path]:
+    """A new file, which then replaces this one. A stream gets its content added instead."""
+    stream, target = _stream(path), path.resolve()
+    with TemporaryDirectory(prefix=".olcvx-", dir=target.parent if stream is None else None) as new:
+        yield (draft := Path(new, path.name))
+        if stream is not None:
+            with open(stream, "ab", closefd=isinstance(stream, Path)) as file:
+                file.write(draft.read_bytes())
+            return
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
 
 
+def _stream(path: Path) -> int | Path | None:
+    """The descriptor of a file that is open already, or the path of a pipe or a device."""
+    if not path.exists():
+        return None
+    if path.parent.resolve() == Path("/dev/fd").resolve():
+        return int(path.name)
+    for descriptor in 1, 2:
+        if os.path.samestat(path.stat(), os.fstat(descriptor)):
+            return descriptor
+    return None if path.is_file() else path
+
+
 def write_table(result: Result, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(trip_rows(result) if result.trips else _day_rows(result))
+        csv.writer(file).writerows(trip_rows(result) if result.wishes else _day_rows(result))
 
 
 def _day_rows(result: Result) -> Iterator[list[Any]]:
     commute = result.commute
-    has_contexts = bool(commute.navigator.contexts)
+    has_contexts = bool(commute.state.contexts)
     yield ["day", "route", "cost", "expected_cost", "simulated"] + ["context"] * has_contexts
     for entry in commute.entries.values():
-        route = _as_text(spell(commute.network, commute.route_along(entry.route)))
-        row = [day_key(entry.day), route, entry.driven, entry.expected, commute.trip.simulated]
+        route = _as_text(spell(commute.network, [commute.batches.edges[i] for i in entry.route]))
+        row = [day_key(entry.day), route, entry.driven, entry.expected, commute.settings.simulated]
         yield row + [_as_text(entry.context or "")] * has_contexts
 
 
 def trip_rows(result: Result) -> Iterator[list[Any]]:
     """The table of `--trips`, with each row's answer after its own cells."""
     yield [*map(_as_text, result.header), "route", "estimated_cost", "note"]
-    for wish, (route, cost, _, note) in result.trips:
+    for wish, (route, cost, _, note, _) in zip(result.wishes, result.answers, strict=True):
         spelled = spell(result.commute.network, route.edges) if route else ""
         cells = [cell if _NUMBERS.fullmatch(cell) else _as_text(cell) for cell in wish.cells]
         yield [*cells, _as_text(spelled), cost, _as_text(note)]
@@ -108,7 +128,7 @@ def trip_rows(result: Result) -> Iterator[list[Any]]:
 
 def write_geojson(result: Result, path: Path) -> None:
     features = []
-    for route, cost, context, _ in [answer for _, answer in result.trips] or [result.tomorrow]:
+    for route, cost, context, *_ in result.answers or [result.tomorrow]:
         if route is not None:
             line = naming("--geojson", result.inputs.globe.line, route)
             ends = {"from": route.nodes[0], "to": route.nodes[-1], "nodes": route.nodes}
@@ -139,8 +159,11 @@ def draw_regret(result: Result, path: Path) -> None:
         else:
             bound = None if summary.bound is None else commute.curve("bound")
             curves = {"learner": ("expected", bound), "follow the leader": ("leader", None)}
+            best = commute.curve("best_fixed")
             runs = {
-                label: SimpleNamespace(regret_curve=commute.regret_curve(name), bound_curve=limit)
+                label: SimpleNamespace(
+                    regret_curve=commute.curve(name).cumsum() - best, bound_curve=limit
+                )
                 for label, (name, limit) in curves.items()
             }
             plot_regret(runs, ax=ax)  # type: ignore[arg-type]
@@ -149,16 +172,18 @@ def draw_regret(result: Result, path: Path) -> None:
                 ax.set_ylim(-0.01 * day, 0.1 * day)
             ax.set_ylabel("regret against the best fixed route so far")
         ax.set_xlabel("day")
-        ax.set_title(maps.fitted(_title(commute, commute.trip.ends)), **style.AS_TYPED)
+        ax.set_title(maps.fitted(_title(commute, commute.settings.ends)), **style.AS_TYPED)
 
 
 def draw_map(result: Result, path: Path) -> None:
-    assert result.tomorrow.route is not None
+    assert result.tomorrow.route is not None and result.ends is not None
+    trip = result.commute.followed.get((*result.ends, result.tomorrow.context))
+    flow = trip and trip.predict(closed=result.closed, at=result.at)
     with _picture(path, maps.SIZE) as ax:
         maps.plot_map(
             result.commute.network,
             result.tomorrow.route,
-            flow=result.flow,
+            flow=flow,
             best=result.summary.best_route,
             title=_title(result.commute, result.ends),
             ax=ax,
@@ -166,8 +191,8 @@ def draw_map(result: Result, path: Path) -> None:
 
 
 def _title(commute: Commute, ends: Ends | None) -> str:
-    days = len({day for day, _ in commute.entries})
-    kind = "simulated " * commute.trip.simulated + ("day" if days == 1 else "days")
+    days = len(commute.dates)
+    kind = "simulated " * commute.settings.simulated + ("day" if days == 1 else "days")
     trip = f"From {ends[0]} to {ends[1]}, after" if ends else "After"
     return printable(f"{trip} {days:,} {kind}")
 

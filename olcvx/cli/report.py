@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from olcvx.cli import demo
-from olcvx.cli.commute import Result
 from olcvx.cli.outputs import trip_rows
+from olcvx.cli.result import Result
 from olcvx.cli.spelling import spell, streets_of
 from olcvx.cli.terminal import print_table, printable, tell
 from olcvx.errors import warn
@@ -18,16 +18,19 @@ from olcvx.routing.files.text import listing
 _MOST_CLOSURES_NAMED = 10
 
 
-def show(result: Result, *, as_json: bool, as_csv: bool, is_demo: bool) -> None:
-    if failed := [(wish, answer) for wish, answer in result.trips if answer.route is None]:
-        wish, answer = failed[0]
-        count = f"{len(failed):,} of {len(result.trips):,} trips"
-        warn(f"{count} have no route. The first is on {wish.place}: {answer.note}")
-    if not (as_json or as_csv):
-        _print_report(result, is_demo)
+def show(result: Result) -> None:
+    request = result.request
+    if failed := [i for i, answer in enumerate(result.answers) if answer.route is None]:
+        count, first = f"{len(failed):,} of {len(result.wishes):,} trips", failed[0]
+        place, note = result.wishes[first].place, result.answers[first].note
+        warn(f"{count} have no route. The first is on {place}: {note}")
+    if not (request.json or (request.trips and not request.out)):
+        _print_report(result)
         return
-    notes = result.taken + [_days(result)] * bool(result.commute.trip.simulated or result.repeated)
-    if as_json:
+    notes = result.places + [_days(result)] * bool(
+        result.commute.settings.simulated or result.repeated
+    )
+    if request.json:
         notes += [_verdict(result)] * (result.summary.bound is None)
         _print_json(result)
     else:
@@ -55,43 +58,60 @@ def _print_json(result: Result) -> None:
     print(json.dumps(totals, allow_nan=False))
 
 
-def _print_report(result: Result, is_demo: bool) -> None:
-    network, trip, summary = result.commute.network, result.commute.trip, result.summary
+def _print_report(result: Result) -> None:
+    network, trip, summary = result.commute.network, result.commute.settings, result.summary
     weight, edges = network.graph["weight"], network.number_of_edges()
     _line(
         f"Network: {Path(result.inputs.origin).name}, {len(network):,} nodes, "
-        f"{edges:,} edge{'s' * (edges > 1)}" + (f", weight {weight}" if weight else "")
+        f"{edges:,} edge{'s' * (edges > 1)}"
+        + (f", weight {weight}" if weight else "")
+        + (
+            f", in {parts:,} part{'s' * (parts > 1)}"
+            if (parts := network.graph.get("parts"))
+            else ""
+        )
     )
-    for line in result.taken:
+    for line in result.places:
         _line(line)
-    if result.ends and not result.trips:
+    if result.ends and not result.wishes:
         mode = ", seeing only the edges driven" * (trip.feedback == "route")
         when = f", in the context {context}" if (context := result.tomorrow.context) else ""
-        drift = ", with drift" * trip.drift
+        drift = ", with drift" * bool(trip.drift)
         _line(f"Trip: from {result.ends[0]} to {result.ends[1]}{when}{mode}{drift}")
     _line(_days(result))
     if summary.days:
         _print_totals(result)
-    if result.commute.entries and (result.ends or result.trips):
+    if result.commute.entries and (result.ends or result.wishes):
         print()
         _line(_verdict(result))
-    if is_demo and summary.bound is not None:
+    if result.request.is_demo and summary.bound is not None:
         demo.show(result.commute)
     print()
     _line(_closures(result))
     route, cost, *_ = result.tomorrow
     if route is None or cost is None:
-        routed = sum(answer.route is not None for _, answer in result.trips)
-        _line(f"Trips routed: {routed:,}" if result.trips else "For a route, give --from and --to.")
+        routed = sum(answer.route is not None for answer in result.answers)
+        _line(
+            f"Trips routed: {routed:,}" if result.wishes else "For a route, give --from and --to."
+        )
         return
     log = result.inputs.log
     unit = f" {log.unit}" if log and log.unit else ""
     _line(f"Estimated cost: {_number(cost, cost)}{unit}")
     if best := summary.best_route:
         _line(f"Best fixed route: {'as below' if best == route else spell(network, best.edges)}")
-    _line(f"Tomorrow: {spell(network, route.edges)}")
+    _line(f"{_when(result)}: {spell(network, route.edges)}")
     if streets := streets_of(network, route):
         _line(f"Via: {', '.join(streets)}")
+
+
+def _when(result: Result) -> str:
+    moment, forecaster = result.tomorrow.moment, result.commute.state.overall.forecaster
+    if not (moment and forecaster and (forecaster.has_clock or result.at)):
+        return "Tomorrow"
+    if not forecaster.has_clock:
+        return f"On {moment:%a %Y-%m-%d}"
+    return f"At {moment:%H:%M}" + (f" on {moment:%a %Y-%m-%d}" if forecaster.latest else "")
 
 
 def _line(text: str) -> None:
@@ -100,14 +120,16 @@ def _line(text: str) -> None:
 
 
 def _days(result: Result) -> str:
-    trip, days = result.commute.trip, {day for day, _ in result.commute.entries}
+    trip, days = result.commute.settings, {day for day, _ in result.commute.entries}
     if not days:
         return "Days: none yet, so the route rests on the network's weights"
     text = f"Days: {len(days):,}, of simulated traffic with seed {trip.seed}"
     if not trip.simulated:
         first, last = min(days, key=day_order), max(days, key=day_order)
-        text = f"Days: {len(days):,}, from {day_key(first)} to {day_key(last)}"
-    if contexts := result.commute.navigator.contexts:
+        dates = len(result.commute.dates)
+        times = f", with {len(days):,} times" * (len(days) > dates)
+        text = f"Days: {dates:,}{times}, from {day_key(first)} to {day_key(last)}"
+    if contexts := list(result.commute.state.contexts):
         text += f", in the context{'s' * (len(contexts) > 1)} {listing(contexts)}"
     if result.repeated:
         return f"{text} ({result.new:,} new; {result.repeated:,} already learned and skipped)"
@@ -123,7 +145,7 @@ def _closures(result: Result) -> str:
 
 
 def _verdict(result: Result) -> str:
-    summary, own = result.summary, result.commute.trip.ends
+    summary, own = result.summary, result.commute.settings.ends
     if not result.commute.entries:
         return ""
     if own is None or result.ends != own:
@@ -148,11 +170,12 @@ def _number(value: float, day: float) -> str:
 
 def _print_totals(result: Result) -> None:
     summary, days = result.summary, result.summary.days
-    each = "trip" if result.commute.navigator.contexts else "day"
+    each = "trip" if len(result.commute.entries) > len(result.commute.dates) else "day"
     rows = {
         "Learner, expected": summary.expected,
         "Learner, as driven": summary.driven,
         "Follow the leader (FTL)": summary.leader,
+        "Trust the last reading": summary.last_reading,
         "Best fixed route": summary.best_fixed,
         f"Best route of each {each}": summary.shortest,
     }

@@ -1,218 +1,145 @@
-"""What `olcvx route` was asked for, and the network and log that this names."""
+"""The arguments of `olcvx route`."""
 
-import re
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-import networkx as nx
+from typer import Argument, Option
 
 from olcvx.errors import InputError
-from olcvx.routing.files import CostLog, read_network
-from olcvx.routing.files.edges import network_from_edges
-from olcvx.routing.files.logs import open_log
-from olcvx.routing.files.names import NodeFinder
-from olcvx.routing.learning.commute_state import LOG, TOWN, Saved
-from olcvx.routing.learning.router import Feedback
-from olcvx.routing.paths.globe import Globe
-from olcvx.routing.traffic.town import home_to_work
+from olcvx.routing.files.limits import LIMITS
 
-_DEGREES = r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)°?\s*"
-_POINT = re.compile(rf"\(?{_DEGREES},{_DEGREES}\)?")
-_LOG_ROLES = ("day", "cost", "context")
+DAYS = 250
 
 
-@dataclass(frozen=True, kw_only=True)
+def _text(metavar: str, help: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=help)
+
+
+def _file(help: str, *names: str) -> Any:
+    return _text("FILE", help, *names)
+
+
+def _edges(help: str) -> Any:
+    return _text("'A->B'", f"{help} May be repeated.")
+
+
+_NETWORK = (
+    "TNTP, GraphML, GMNS, an edge list or a file of lines. Left out: the state's network, the one "
+    "that the log defines, or a built-in town."
+)
+_COSTS = (
+    "A log to learn from, as CSV or Parquet: day or time, from, to, cost; or with a link's id in "
+    "place of from and to; or with a column a->b for each edge. inf is a closed road."
+)
+_DAYS = f"Learn from simulated days instead. The built-in town has {DAYS} by default."
+
+
+@dataclass
 class Request:
-    """The options, with None or an empty list for one that was left out."""
+    """Learn what a network's roads cost, and print the route to take.
 
-    network: Path | None
-    source: str | None
-    target: str | None
-    context: str | None
-    trips: Path | None
-    costs: Path | None
-    totals: Path | None
-    days: int | None
-    seed: int | None
-    state: Path | None
-    feedback: Feedback | None
-    drift: bool | None
-    closed: list[str]
-    close: list[str]
-    reopen: list[str]
-    weight: str | None
-    columns: list[str]
-    nodes: Path | None
-    crs: str | None
-    cost_columns: list[str]
-    missing: str
-    missing_values: list[str]
-    unknown: str
-    every: str | None
-    decimal: str | None
-    dayfirst: bool | None
-
-
-class Inputs:
-    """The network and the log. An option that was left out is as the state has it.
-
-    Attributes:
-        origin: Where the network is from: its file's absolute path, `TOWN` or `LOG`.
-        reading: The options that the network's file was read with.
+    \b
+      olcvx route
+      olcvx route town.graphml --from 5 --to 600
+      olcvx route town.graphml --from 5 --to 600 --costs week.csv --state town.json
+      olcvx route --state town.json --costs today.csv --at 08:00 --map tomorrow.png
+      olcvx route --state town.json --close '5->7' --trips deliveries.csv --out routes.csv
     """
 
-    def __init__(self, request: Request, saved: Saved | None) -> None:
-        self._request, self._saved = request, saved
-        self.origin = self._origin()
-        has_file = self.origin not in (TOWN, LOG)
-        roles = _headers("--columns", request.columns)
-        of_log = {r: name for r, name in roles.items() if r in _LOG_ROLES or not has_file}
-        self._log_columns = of_log | _headers("--cost-columns", request.cost_columns)
-        given = {
-            "columns": {role: name for role, name in roles.items() if role not in of_log},
-            "nodes": request.nodes and str(request.nodes.absolute()),
-            "crs": request.crs,
-        }
-        self.reading = dict(saved.reading or {}) if saved else {}
-        self.reading |= {option: value for option, value in given.items() if value}
-        network: Any = self._from_file() if has_file else self._without_file()
-        self.log = self._log(network) if request.costs else None
-        self.network: nx.MultiDiGraph = self.log.network if self.log else network
-        if crs := self.reading.get("crs"):
-            self.network.graph["crs"] = f"EPSG:{crs}" if crs.isdigit() else crs
+    network: Annotated[
+        Path | None, Argument(metavar="NETWORK", help=_NETWORK, show_default=False)
+    ] = None
+    source: Annotated[str | None, _text("NODE", "The start: a node, or lat,lon.", "--from")] = None
+    target: Annotated[str | None, _text("NODE", "The end.", "--to")] = None
+    at: Annotated[
+        str | None, _text("TIME", "When the trip starts: 08:00, or '2024-03-08 08:00'.")
+    ] = None
+    context: Annotated[str | None, _text("LABEL", "A label in the log's context column.")] = None
+    trips: Annotated[
+        Path | None, _file("Route each row of a table with from and to, and give CSV.")
+    ] = None
+    costs: Annotated[Path | None, _file(_COSTS)] = None
+    totals: Annotated[
+        Path | None, _file("Door-to-door costs to learn from: day, route (a -> b -> c), cost.")
+    ] = None
+    days: Annotated[int | None, Option(metavar="N", min=1, max=LIMITS["days"], help=_DAYS)] = None
+    seed: Annotated[
+        int | None, Option(metavar="K", min=0, help="Fixes simulated traffic and the draws.")
+    ] = None
+    state: Annotated[
+        Path | None,
+        _file("Go on from this file, and save to it. It remembers the network, trip and mode."),
+    ] = None
+    feedback: Annotated[
+        Literal["full", "route"] | None,
+        Option(help="See every edge's cost each day (the default), or only the route driven."),
+    ] = None
+    drift: Annotated[
+        bool | None,
+        Option("--drift/--no-drift", help="Forget, or never. By default the record decides."),
+    ] = None
+    close: Annotated[list[str] | None, _edges("Close an edge until it has a cost again.")] = None
+    reopen: Annotated[list[str] | None, _edges("End an edge's closure.")] = None
+    closed: Annotated[list[str] | None, _edges("An edge to avoid in this run alone.")] = None
+    weight: Annotated[str | None, _text("NAME", "The network's column to start from.")] = None
+    columns: Annotated[
+        list[str] | None,
+        _text("ROLE=HEADER,...", "The network's own headers, as in from=Start,to=End,id=Link."),
+    ] = None
+    nodes: Annotated[Path | None, _file("A table of the nodes' coordinates.")] = None
+    crs: Annotated[str | None, _text("EPSG:N", "Their system, if they are not degrees.")] = None
+    snap: Annotated[
+        float | None, Option(metavar="METRES", min=0, help="Line ends this near are one node.")
+    ] = None
+    uses: Annotated[str | None, _text("USE", "The GMNS use that a link must allow.")] = None
+    turns: Annotated[Path | None, _file("A table of banned turns and turn penalties.")] = None
+    cost_columns: Annotated[
+        list[str] | None,
+        _text("ROLE=HEADER,...", "The log's own headers, as in day=Date,speed=MPH."),
+    ] = None
+    speeds: Annotated[
+        bool | None, Option("--speeds/--no-speeds", help="Whether the log's readings are speeds.")
+    ] = None
+    missing: Annotated[
+        Literal["error", "last", "skip"],
+        Option(help="What a gap in the log means: an error, the edge's last cost, or no reading."),
+    ] = "error"
+    missing_values: Annotated[list[str] | None, _text("0,-1", "Values that mean a gap.")] = None
+    unknown: Annotated[
+        Literal["error", "skip"], Option(help="What to do with a log's links that the map lacks.")
+    ] = "error"
+    every: Annotated[
+        Literal["day", "hour"] | None, Option(help="Average the log's readings over each.")
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, Option(help="The decimal mark, if 1,234 is ambiguous.")
+    ] = None
+    dayfirst: Annotated[
+        bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")
+    ] = None
+    plot: Annotated[Path | None, _file("Draw the regret, as PNG, SVG or PDF.")] = None
+    picture: Annotated[Path | None, _file("Draw the network, flow and routes.", "--map")] = None
+    geojson: Annotated[Path | None, _file("Write the route in longitude and latitude.")] = None
+    out: Annotated[Path | None, _file("Write each day's route and cost as CSV.")] = None
+    json: Annotated[
+        bool, Option("--json", help="Print only the totals and the route, as JSON.")
+    ] = False
 
-    def node(self, text: str, *, is_start: bool) -> tuple[Hashable, float | None]:
-        """The node that a name means; or the one nearest to lat,lon, and its distance in metres."""
-        point = _POINT.fullmatch(text.strip().replace("\u2212", "-"))
-        if not point or self._nodes.matches(text):
-            return self._nodes.find(text), None
-        return self.globe.nearest(float(point[1]), float(point[2]), is_start=is_start)
-
-    @cached_property
-    def globe(self) -> Globe:
-        return Globe(self.network)
-
-    @cached_property
-    def _nodes(self) -> NodeFinder:
-        return NodeFinder(self.network)
-
-    def first_map(self) -> nx.MultiDiGraph:
-        """The map that a version 1 state was learned on."""
-        saved = self._saved
-        assert saved is not None
-        if saved.is_of(self.network):
-            return self.network
-        if saved.origin in (TOWN, LOG):
-            return network_from_edges(saved.edges) if saved.edges else home_to_work()
-        if saved.origin != self.origin and Path(saved.origin).exists():
-            first = read_network(saved.origin, weight=saved.weight, decimal=self._request.decimal)
-            if saved.is_of(first):
-                return first
-        raise InputError(
-            f"{saved.path} was saved by the first release, which kept no names of edges, and on "
-            f"another network: the one that {saved.origin} had then. Put that map back there and "
-            "give the new one as NETWORK, in a run that learns. After it, the map may change."
-        )
-
-    def _origin(self) -> str:
-        request = self._request
-        if request.network:
-            return str(request.network.absolute())
-        if self._saved:
-            return self._saved.origin
-        if request.state and not (request.costs or request.totals or request.days):
+    def __post_init__(self) -> None:
+        if (self.costs or self.totals) and self.days:
+            real = "--costs" if self.costs else "--totals"
             raise InputError(
-                f"There is no state {request.state}. Check the path, or start one with --costs."
+                f"{real} gives real days and --days simulates them. Give one of the two."
             )
-        if request.totals and not request.costs:
-            raise InputError("--totals needs a map. Give it as NETWORK.")
-        return LOG if request.costs else TOWN
-
-    def _from_file(self) -> nx.MultiDiGraph:
-        request, saved = self._request, self._saved
-        if not request.network and not Path(self.origin).exists():
-            raise InputError(
-                f"The state's network, {self.origin}, is gone. Give its path as NETWORK."
-            )
-        network = read_network(
-            request.network or self.origin,
-            weight=request.weight or (saved.weight if saved else None),
-            decimal=request.decimal,
-            columns=self.reading.get("columns"),
-            nodes=self.reading.get("nodes"),
-        )
-        if saved:
-            saved.refuse_another_weight(network)
-            # A growing log still names the edges that have left the map.
-            ever = zip(*saved.notes.get("edges", []), strict=True)
-            network.graph["closed"] += [edge for edge in ever if not network.has_edge(*edge)]
-            network.graph.setdefault("closed_ids", []).extend(saved.notes.get("ids", []))
-        return network
-
-    def _without_file(self) -> nx.MultiDiGraph | None:
-        """The network, or None if the log has yet to define it."""
-        for option, value in ("--weight", self._request.weight), ("--nodes", self._request.nodes):
-            if value:
-                verb = "picks a column" if option == "--weight" else "places the nodes"
-                raise InputError(
-                    f"{option} {verb} of a network file, not of {self.origin}. Omit it."
-                )
-        if self.origin == TOWN:
-            return home_to_work()
-        return network_from_edges(self._saved.edges) if self._saved and self._saved.edges else None
-
-    def _log(self, network: nx.MultiDiGraph | None) -> CostLog:
-        try:
-            return self._open_log(network)
-        except InputError as error:
-            if self.origin != LOG or network is None or "unknown edge" not in str(error):
-                raise
-        # The logs define this network, so a later one may add to it.
-        nodes, known = NodeFinder(network), list(network.edges(keys=True))
-        is_text = isinstance(known[0][0], str)
-
-        def named(node: Any) -> Any:
-            return next(iter(nodes.matches(str(node))), str(node) if is_text else node)
-
-        edges = {*known, *((named(u), named(v), key) for u, v, key in self._open_log(None).edges)}
-        if len({type(node) for edge in edges for node in edge[:2]}) > 1:
-            return self._open_log(network)
-        return self._open_log(network_from_edges(edges))
-
-    def _open_log(self, network: nx.MultiDiGraph | None) -> CostLog:
-        request = self._request
-        assert request.costs is not None
-        return open_log(
-            request.costs,
-            network,
-            missing="last" if request.missing == "last" else "error",
-            decimal=request.decimal,
-            dayfirst=request.dayfirst,
-            columns=self._log_columns,
-            missing_values=[part for text in request.missing_values for part in text.split(",")],
-            every=request.every,
-            # Logs that define the network add to it.
-            unknown="error" if self.origin == LOG else request.unknown,
-        )
-
-
-def naming(option: str, find: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """What `find` returns, with the option named in its error."""
-    try:
-        return find(*arguments, **options)
-    except InputError as error:
-        raise InputError(f"{option}: {error}") from None
-
-
-def _headers(option: str, texts: list[str]) -> dict[str, Any]:
-    """From `from=Start,to=End`. A role that comes again is a day split over columns."""
-    headers: dict[str, list[str]] = {}
-    for pair in (pair for text in texts for pair in re.split(r",(?=\s*\w+\s*=)", text)):
-        role, sign, header = pair.partition("=")
-        if not sign:
-            raise InputError(f"{option} takes ROLE=HEADER, as in from=Start,to=End; got {pair!r}.")
-        headers.setdefault(role.strip().lower(), []).append(header.strip())
-    return {role: some if len(some) > 1 else some[0] or None for role, some in headers.items()}
+        if self.trips and self.json and not self.out:
+            raise InputError("--trips and --json would both print. Give --out for the routes.")
+        if self.trips and self.picture:
+            raise InputError("--map draws one trip. For those of --trips, use --geojson.")
+        is_town = not (self.network or self.costs or self.totals or self.state or self.trips)
+        self.is_demo = is_town and not (self.source or self.target or self.days)
+        self.days = self.days or (DAYS if is_town else None)
+        changes = self.costs or self.totals or self.days or self.close or self.reopen
+        self.saved_to = self.state if changes else None
+        self.outputs = {"--plot": self.plot, "--map": self.picture}
+        self.outputs |= {"--out": self.out, "--geojson": self.geojson}

@@ -70,7 +70,7 @@ def _writing_in(folder: Path, drafts: str) -> Iterator[None]:
     """Remove the drafts that killed saves left, and afterwards make the new name outlast a crash.
 
     Each save holds a shared lock on the folder, so whoever gets it alone sees only dead drafts.
-    Where a folder cannot be opened, locked or synced, as on Windows, the file is saved all the same.
+    Where a folder cannot be opened, locked or synced, as on Windows, the file is still saved.
     """
     descriptor = None
     with suppress(OSError, ImportError):

@@ -73,8 +73,9 @@ def save(learner: Stateful, path: file.Source, notes: Any) -> None:
     except (Unstorable, RecursionError) as error:
         cause = error if isinstance(error, Unstorable) else "a value contains itself"
         raise InputError(
-            f"Cannot save to {file.name_of(path)}: {cause}. A state file holds numbers, text, arrays and "
-            "containers of them, and losses made of common atoms. Convert it, or use pickle."
+            f"Cannot save to {file.name_of(path)}: {cause}. A state file holds numbers, text, "
+            "arrays and containers of them, and losses made of common atoms. Convert it, or use "
+            "pickle."
         ) from None
     file.write(path, content)
 
@@ -252,6 +253,7 @@ class _StateReader(Reader):
     def __init__(self, version: int, entries: Entries | None, on_entries: set[int]) -> None:
         super().__init__()
         self._version, self._entries, self._on_entries = version, entries, on_entries
+        self._is_plain = False
         self.changes: list[_Change] = []
         self.parameters: list[tuple[cp.Parameter, Any]] = []
         self._owners: list[Stateful] = []
@@ -272,6 +274,8 @@ class _StateReader(Reader):
         kind = node["type"]
         if kind == "declared":
             return template
+        if self._is_plain:
+            return self._attributes(node["fields"] | node.get("attributes", {}), None, place)
         if kind == "parameter":
             value = self.decode(node["value"], None, place)
             if not isinstance(template, cp.Parameter) or (
@@ -353,8 +357,12 @@ class _StateReader(Reader):
         self._owners.append(learner)
         inner = len(self.changes)
         then, now = self.decode(node["parameters"], None, place), _parameter_values(learner)
-        book, own, attributes = self._fields(node["fields"], learner, place)
-        others = self._attributes(node["attributes"], learner, place)
+        if self._version < 3 and (migrate := optional(learner, "from_earlier_format")):
+            book, stored = self._plain_fields(node, place)
+            own, attributes, others = migrate(stored), {}, {}
+        else:
+            book, own, attributes = self._fields(node["fields"], learner, place)
+            others = self._attributes(node["attributes"], learner, place)
         # An earlier release also saved options here, and those are this learner's own.
         options = vars(learner).keys() - saved_attributes(learner).keys()
         if self._version < 3:
@@ -370,13 +378,23 @@ class _StateReader(Reader):
         self.changes.append(_Change(learner, own, book, attributes, self._entries, is_on_entries))
         return learner
 
+    def _plain_fields(self, node: dict[str, Any], place: str) -> tuple[Book, dict[str, Any]]:
+        """A learner's bookkeeping, and all its stored fields, with each other object as a dict."""
+        stored = {}
+        for key, item in (node["fields"] | node["attributes"]).items():
+            self._is_plain = key not in names.BOOKKEEPING
+            stored[key] = self.decode(item, None, f"{place}.{key}")
+        self._is_plain = False
+        book = {name: stored[key] for key, name in names.BOOKKEEPING.items() if key in stored}
+        return Book(**book), stored
+
     def _require_same_declaration(
         self, saved: dict[str, Any], learner: Stateful, place: str
     ) -> None:
         # A learner that declares nothing of those inside it may give them new rates, as the
         # doubling trick does.
         is_fixed = all("declared_parts" in vars(type(owner)) for owner in self._owners)
-        ignored = [] if is_fixed else ["eta"]
+        ignored = [*optional(learner, "adopted_parts", ()), *([] if is_fixed else ["eta"])]
         if self._version < 3:
             ignored += [name for name in names.UNDECLARED_BEFORE_3 if name not in saved]
         if found := Fingerprint(learner.declared_parts()).difference(saved, ignored):
@@ -394,7 +412,7 @@ class _StateReader(Reader):
     def _fields(
         self, fields: dict[str, Any], learner: Stateful, place: str
     ) -> tuple[Book, State, dict[str, Any]]:
-        """The bookkeeping, the state and the attributes that a learner's stored fields stand for."""
+        """The bookkeeping, the state and the attributes that the stored fields stand for."""
         state, kind = learner.protocol.own, type(learner)
         renamed, moved = names.rows_for(kind, names.FIELDS), names.rows_for(kind, names.ATTRIBUTES)
         book, learned, attributes = {}, {}, {}

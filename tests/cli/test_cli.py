@@ -217,7 +217,7 @@ def test_warnings_and_progress_stay_off_stdout(capsys, folder, monkeypatch):
         (f"{TRIP} --costs log.csv --feedback route", "day,s->b,b->t\n1,-1,1\n", "costs -1"),
         (f"{TRIP} --costs log.csv --days 3", LOG, "one of the two"),
         (f"{TRIP} --weight speed", LOG, "no 'speed'"),
-        ("--weight minutes", LOG, "--weight picks a column"),
+        ("--weight minutes", LOG, "--weight is for a network file"),
         (f"{TRIP} --closed s", LOG, "'s' is not an edge"),
         (
             f"{TRIP} --closed s->t",

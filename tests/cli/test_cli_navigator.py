@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from olcvx.cli import commute, main, outputs
+from olcvx.cli import main, outputs, result
 from tests.cli import test_cli_state
 from tests.cli.test_cli_state import TRIP, log, rows, to_rounding
 
@@ -227,6 +227,6 @@ def test_ctrl_c_is_one_line(capsys, monkeypatch):
         yield days[0]
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(commute, "with_progress", interrupted)
+    monkeypatch.setattr(result, "with_progress", interrupted)
     assert main(["route"]) == 130
     assert capsys.readouterr() == ("", "Interrupted.\n")

@@ -85,7 +85,7 @@ def test_the_readings_of_a_version_1_commute_reach_its_navigator(drift, state):
         edges = ["->".join(pair) for pair in pairwise(route.split(" -> "))]
         fresh.observe(log.loc[day, edges])
     for part in "paid", "seen":
-        found, wanted = (getattr(one.knowledge.overall, part)[0] for one in (migrated, fresh))
+        found, wanted = (getattr(one.state.overall, part)[0] for one in (migrated, fresh))
         assert np.allclose(found, wanted) and wanted.any()
 
 

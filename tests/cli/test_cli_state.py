@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 
 import olcvx as ol
-from olcvx.cli import main, terminal
-from olcvx.routing.learning import commute_state
+from olcvx.cli import main, state, terminal
 
 FIXTURES = Path(__file__).parent / "cli_data"
 GRID = nx.convert_node_labels_to_integers(nx.grid_2d_graph(3, 3)).to_directed()
@@ -120,7 +119,7 @@ def test_no_costs_prints_the_route_and_writes_nothing(route):
     "line, days, message",
     [
         ("--feedback route", rows(3), "--feedback full, not --feedback route"),
-        ("--drift", rows(3), "--no-drift, not --drift"),
+        ("--drift", rows(3), "the default drift, not --drift"),
         ("--seed 1", rows(3), "--seed 0, not --seed 1"),
         ("--weight length", rows(3), "with the weight travel_time"),
         ("other.csv", None, "only 1 of its 24 edges"),
@@ -151,7 +150,7 @@ def test_files_that_are_not_this_commands(route, monkeypatch):
     ol.Router(GRID, 0, 8).save("router.json")
     assert "did not save" in route("--state router.json", fails=True)
     with monkeypatch.context() as patch:
-        patch.setattr(commute_state, "VERSION", commute_state.VERSION + 1)
+        patch.setattr(state, "VERSION", state.VERSION + 1)
         route("--days 2 --state s.json")
     assert "newer olcvx" in route("--state s.json", fails=True)
 
@@ -172,7 +171,7 @@ def test_a_crash_while_saving_loses_nothing(route, monkeypatch):
 def test_runs_at_once_wait_their_turn(route):
     days = rows(2)
     whole = route(f"{TRIP} {log(*days)} --json")
-    with commute_state.locked(Path("s.json"), pytest.fail):
+    with state.locked(Path("s.json"), pytest.fail):
         runs = []
         for i, day in enumerate(days):
             line = f"-m olcvx route {TRIP} {log(day, name=f'{i}.csv')} --state s.json"

@@ -86,4 +86,11 @@ def test_a_version_2_commute_goes_on(mode, drift, tmp_path, monkeypatch):
     _, more, always = MODES[mode]
     assert shown("", always) == to_rounding(expected["opened"])
     for arguments in more, "":  # as it learns, and once it is saved again
-        assert shown(arguments, always) == to_rounding(expected["later"])
+        found, later = shown(arguments, always), expected["later"]
+        if mode not in ("clock", "zone"):
+            assert found == to_rounding(later)
+            continue
+        # The release ignored times of day, so from here on the routes are today's.
+        assert found["days"][:7] == to_rounding(later["days"][:7]) and len(found["days"]) == 12
+        assert found["totals"]["best_cost"] == to_rounding(later["totals"]["best_cost"])
+        assert drift == "drift" or found["totals"]["regret"] <= found["totals"]["bound"]

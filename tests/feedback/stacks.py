@@ -1,6 +1,6 @@
 """Random stacks of learners on random sets, and the changes that must leave their actions alone.
 
-    python -m tests.feedback.stacks [COUNT [FIRST]]
+python -m tests.feedback.stacks [COUNT [FIRST]]
 """
 
 import io

@@ -98,7 +98,9 @@ def test_equal_costs_raise_no_numpy_warning():
     assert np.isfinite(run.actions).all()
 
 
-@pytest.mark.parametrize("kind", [ol.Ensemble, lambda members: ol.Tracking(members[0].K, ol.euclidean)])
+@pytest.mark.parametrize(
+    "kind", [ol.Ensemble, lambda members: ol.Tracking(members[0].K, ol.euclidean)]
+)
 def test_a_member_outside_the_domain_of_a_loss_does_not_stop_the_mix(kind):
     K = ol.simplex(2)
     learner = kind([ol.GradientDescent(K, 10), ol.RFTL(K, ol.entropy, 0.1)])

@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import olcvx as ol
+from olcvx.routing.paths.streets import Streets
 from tests.routing.graphs import KINDS, Trip, grid, random_costs, random_trip, two_ways
 from tests.routing.test_router import BAD_COSTS, trap
 from tests.routing.test_trips import noisy
@@ -103,7 +104,7 @@ def test_the_edges_seen_least_take_most_of_a_totals_surprise():
     for _ in range(3):
         navigator.observe({("s", "a"): 10})
     navigator.observe_trip(UPPER, 26)
-    often, _, new, _ = navigator.knowledge.overall.paid[0] - [30, 0, 0, 0]
+    often, _, new, _ = navigator.state.overall.paid[0] - [30, 0, 0, 0]
     assert often + new == pytest.approx(26) and new - 10 > 2 * (often - 10) > 0
 
 
@@ -112,7 +113,7 @@ def test_a_total_is_shared_in_proportion_and_a_loop_counts_each_time():
     G.add_weighted_edges_from([("a", "b", 5), ("a", "b", 1), ("b", "c", 3)])
     navigator = ol.Navigator(G)
     navigator.observe_trip(["a", "b", "c", "b"], 14)
-    assert_allclose(navigator.estimates(), [10, 2, 6])
+    assert_allclose(navigator.costs()["estimate"], [10, 2, 6])
     assert navigator.costs()["seen"].tolist() == [0, 1, 1]
 
 
@@ -139,7 +140,7 @@ def test_advice_that_is_never_taken_does_not_grow_wilder():
     for _ in range(2000):
         route = navigator.route(*ends)
         navigator.observe_trip(UPPER, 2)
-    assert route.nodes == LOWER and navigator.knowledge.overall.trips < 20
+    assert route.nodes == LOWER and navigator.state.overall.trips < 20
 
 
 def test_a_fleet_that_reports_once_a_day_finds_the_way_round_a_jam():
@@ -163,7 +164,7 @@ def test_drift_follows_a_change():
     assert paid[True] < 4.5 < 5 < paid[False]
 
 
-@pytest.mark.parametrize("drift", [False, True])
+@pytest.mark.parametrize("drift", [None, False, True])
 def test_units_do_not_matter(drift):
     G, *ends = grid(4)
     costs, routes = np.random.default_rng(0).lognormal(size=(30, 48)), []
@@ -248,7 +249,7 @@ def test_closures_last_and_what_was_learned_stands(followed):
 
 
 @every_kind
-@pytest.mark.parametrize("drift", [False, True])
+@pytest.mark.parametrize("drift", [None, False, True])
 def test_a_state_goes_on_the_same_on_a_map_in_another_order(kind, drift, tmp_path):
     trip = random_trip(kind, 2)
     navigator, loaded = (
@@ -261,11 +262,12 @@ def test_a_state_goes_on_the_same_on_a_map_in_another_order(kind, drift, tmp_pat
     navigator.close(trip.edges[0])
     navigator.save(tmp_path / "state", notes={"day": 10})
     assert loaded.load(tmp_path / "state") == {"day": 10}
-    order = [loaded.streets.position(edge) for edge in navigator.edges]
+    order = [Streets(renewed(trip.G)).position(edge) for edge in navigator.edges]
     assert loaded.closed == [loaded.edges[order[0]]]
     for twin, places in (loaded, order), (pickle.loads(pickle.dumps(navigator)), slice(None)):
         for context in contexts:
-            assert_allclose(twin.estimates(context)[places], navigator.estimates(context))
+            found, wanted = (one.costs(context)["estimate"].values for one in (twin, navigator))
+            assert_allclose(found[places], wanted)
 
 
 def test_a_changed_map_says_what_changed_and_another_is_refused(tmp_path):
@@ -280,7 +282,7 @@ def test_a_changed_map_says_what_changed_and_another_is_refused(tmp_path):
         ol.OlcvxWarning, match=r"1 edge added \(\(0, 0\)->\(2, 2\)\), and 2 edges dr"
     ):
         newer.load(tmp_path / "state")
-    assert_allclose(newer.estimates(), 10 * Trip(G, *ends).weights)
+    assert_allclose(newer.costs()["estimate"], 10 * Trip(G, *ends).weights)
     assert newer.costs()["seen"].sum() == 22 and newer.route(*ends).nodes == ends
     other = ol.Navigator(grid(2)[0])
     with pytest.raises(ol.InputError, match="only 8 of its 24 edges"):
@@ -295,7 +297,7 @@ def test_nodes_match_across_readers_that_give_text_or_numbers(tmp_path):
     navigator.save(tmp_path / "state")
     with warnings.catch_warnings(action="error"):
         text.load(tmp_path / "state")
-    assert_allclose(text.estimates(), [4, 7], rtol=0.01)
+    assert_allclose(text.costs()["estimate"], [4, 7], rtol=0.01)
 
 
 def test_files_of_another_kind_are_refused(tmp_path):
@@ -305,7 +307,7 @@ def test_files_of_another_kind_are_refused(tmp_path):
     for reader, name, message in [
         (ol.Navigator(G), "router", "holds a Router"),
         (ol.Router(G, *ends), "navigator", "was Navigator"),
-        (ol.Navigator(G, drift=True), "navigator", "drift=False"),
+        (ol.Navigator(G, drift=True), "navigator", "drift=None"),
     ]:
         with pytest.raises(ol.InputError, match=message):
             reader.load(tmp_path / name)

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import olcvx as ol
-from olcvx.routing.learning.plan import Plan
+from olcvx.routing.learning.following import Plan
 from olcvx.routing.paths.roads import Roads
 from tests.routing.graphs import KINDS, Trip, grid, random_costs, random_trip, two_ways
 from tests.routing.test_router import drive, trap
@@ -26,8 +26,8 @@ def noisy(means, days, seed):
     return means * np.random.default_rng(seed).lognormal(-0.045, 0.3, (days, len(means)))
 
 
-def assert_frequencies(plan, roads, draws=1500):
-    driven = np.concatenate([roads.edge[plan.draw(0, day)] for day in range(draws)])
+def assert_frequencies(plan, draws=1500):
+    driven = np.concatenate([plan.draw(0, day).indices for day in range(draws)])
     seen, chance = np.bincount(driven, minlength=plan.use.size) / draws, plan.use
     assert ((chance > 0.05) & (chance < 0.95)).any()
     assert (np.abs(seen - chance) <= 4 * np.sqrt(chance * (1 - chance) / draws) + 1 / draws).all()
@@ -40,7 +40,7 @@ def test_a_plans_chances_are_the_samplers_frequencies_though_its_flows_circle(ki
     K, roads = ol.PathPolytope(*trip.ends), Roads(*trip.ends)
     flows = [ol.Geometry(K, ol.euclidean).argmin(c) for c in random_costs(trip, 2, 0) / 9 - 0.5]
     plan = Plan(roads, flows, np.array([0.3, 0.7]), None)
-    assert_frequencies(plan, roads)
+    assert_frequencies(plan)
     if kind != "acyclic":
         assert (plan.use < 0.3 * flows[0] + 0.7 * flows[1] - 0.05).any()
 

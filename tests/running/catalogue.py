@@ -110,7 +110,8 @@ def with_route(learner):
 
 def with_hopes(learner):
     """With route-only feedback the route may stand still while the estimates move."""
-    return np.append(with_route(learner), learner.inner.state.total)
+    costs = learner.state.knowledge.optimistic(learner.K.roads)
+    return np.append(with_route(learner), (learner.rounds + 1) * costs)
 
 
 def hint(t):

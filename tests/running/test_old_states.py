@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose
 
-from olcvx.routing.learning.version1 import experience_in
-from olcvx.storage import file
+from olcvx.routing.learning import navigator_file
 from tests.running.catalogue import CASES, END, STOP, advance
 
 SAMPLES = sorted(Path(__file__).parent.glob("states_v*/*.json"))
@@ -29,10 +28,13 @@ def test_a_stored_file_goes_on_as_it_did(path):
     for ticket in learner.open_tickets[::-1]:
         case.update(learner, ticket, ticket=ticket)
     if version == 1 and name.startswith("router-trips"):  # it goes on by today's estimates
-        stored = experience_in(file.read(path)).memories[0].trips
-        assert_allclose(learner.inner.state.estimates.paid[0], stored.paid)
-        assert_allclose(learner.inner.state.estimates.seen[0], stored.visits)
+        stored = navigator_file.contents(path)[1]["experience"]["memories"][0]["trips"]
+        assert_allclose(learner.state.knowledge.overall.paid[0], stored["paid"])
+        assert_allclose(learner.state.knowledge.overall.seen[0], stored["visits"])
         assert len(advance(case, learner, END)) == len(expected)
         return
+    if name.startswith("router-trips") and path.parent.name.endswith("late"):
+        # After a late loss, that release summed the estimates over one day too many.
+        expected[0, -len(learner.edges) :] *= (STOP + 1) / (STOP + 2)
     # Another release may solve the steps by another method.
     assert_allclose(advance(case, learner, END), expected, rtol=0, atol=1e-6)

@@ -80,9 +80,11 @@ class Minimizer:
 
         A cost that is modest `beside` the weighted slope of R at a step is left as it is.
         """
-        if beside is not None and (slope := beside.gradient) is not None:
-            if cost.dot(cost) < (_DROWNING_RATIO * weight) ** 2 * slope.dot(slope):
-                return cost
+        slope = None if beside is None else beside.gradient
+        if slope is not None and cost.dot(cost) < (_DROWNING_RATIO * weight) ** 2 * slope.dot(
+            slope
+        ):
+            return cost
         return self.geometry.centred(cost)
 
     def along(self, cost: Array) -> Array:

@@ -138,9 +138,10 @@ class Protocol(Holder):
             book = self.book
             if has_outlier := outliers.take_report() and not book.has_warned:
                 warn(
-                    f"Round {played.number}: A recent loss is over {outliers.OUTLIER_RATIO:g} times as "
-                    "steep as the others, so it counts for less and does not stall learning. "
-                    "Check the data. A lasting change of scale is followed within a few rounds."
+                    f"Round {played.number}: A recent loss is over {outliers.OUTLIER_RATIO:g} "
+                    "times as steep as the others, so it counts for less and does not stall "
+                    "learning. Check the data. A lasting change of scale is followed within a "
+                    "few rounds."
                 )
             tally = (book.tally or Tally.blank(start.rounds, learner.K.layout.size)).plus(played)
             self.book = book.replace(

@@ -154,10 +154,9 @@ class Regularized(Learner):
         """Forget the leader. Before the first round, also choose the rate as if made just now."""
         super().parameters_moved()
         driver, state = self.protocol.driver, self.state
-        if not self.protocol.book.rounds and driver.form != "proximal":
-            if not isinstance(state.rate, Given):
-                rate = choose_rate(self.geometry, None, driver.options["scale"])
-                state = state.replace(rate=rate)
+        is_new = not self.protocol.book.rounds
+        if is_new and driver.form != "proximal" and not isinstance(state.rate, Given):
+            state = state.replace(rate=choose_rate(self.geometry, None, driver.options["scale"]))
         self.state = driver.moved(state)
 
     def bound_entry(self) -> Entry:

@@ -1,6 +1,5 @@
 """The days that a commute has yet to learn, from logs or from simulated traffic."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,7 +24,9 @@ Progress = Callable[[Sequence[int]], Iterable[int]]
 def learn_simulated(commute: Commute, days: int, progress: Progress = iter) -> int:
     """Learn simulated days up to this one, and return how many were new."""
     done = len(commute.entries)
-    traffic = islice(simulate_traffic(commute.network, days, seed=commute.trip.seed), done, None)
+    traffic = islice(
+        simulate_traffic(commute.network, days, seed=commute.settings.seed), done, None
+    )
     new = range(done + 1, days + 1)
     for day in progress(new):
         commute.learn(day, None, next(traffic))
@@ -60,17 +61,17 @@ def learn_log(
 def learn_totals(commute: Commute, path: Path, totals: Sequence[Total]) -> int:
     """Learn those of the door-to-door totals that are new, and return how many."""
     _refuse_another_calendar(commute, path, totals[0].day)
-    ledger, new = commute.ledger, 0
-    learned = Counter(batch for batches in ledger.batches.values() for batch in batches)
-    for day, context, route, total, line, _ in sorted(totals, key=lambda one: day_order(one.day)):
-        batch = ledger.total(day, context, route.indices, total)
+    known, new = commute.batches, 0
+    learned = Counter(batch for batches in known.by_day.values() for batch in batches)
+    for day, context, route, total, line, at in sorted(totals, key=lambda one: day_order(one.day)):
+        batch = known.total(day, context, route.indices, total)
         learned[batch] -= 1
         if learned[batch] < 0:
             try:
-                commute.learn_total(day, context, route, total)
+                commute.learn_total(day, context, route, total, at)
             except InputError as error:
                 raise InputError(f"{path}, {line}: {error}") from None
-            ledger.batches[day, context].append(batch)
+            known.by_day[day, context].append(batch)
             new += 1
     return new
 
@@ -78,7 +79,7 @@ def learn_totals(commute: Commute, path: Path, totals: Sequence[Total]) -> int:
 def _learn_row(commute: Commute, log: CostLog, row: int, asked: Ends | None, skips: bool) -> bool:
     day, context, given = log.days[row], log.contexts[row], log.given(row)
     place = f"{log.path}: day {day_key(day)}" + (f" ({context})" if context else "")
-    rest, differing = commute.ledger.unlearned(day, context, given)
+    rest, differing = commute.batches.unlearned(day, context, given)
     is_repeated = (day, context) in commute.entries
     if is_repeated and np.isnan(rest).all():
         return False
@@ -86,8 +87,8 @@ def _learn_row(commute: Commute, log: CostLog, row: int, asked: Ends | None, ski
     with _on(log, day):
         read_day(commute.streets, costs)
     is_whole = not np.isnan(costs[~commute.excused]).any()
-    own, trip = commute.trip.ends, None
-    if not is_whole and commute.trip.feedback == "route":
+    own, trip = commute.settings.ends, None
+    if not is_whole and commute.settings.feedback == "route":
         led = next((ends for ends in (own, asked) if ends and commute.shortest(costs, ends)), None)
         trip = None if led in (own, None) else f"{led[0]}->{led[1]}"
         is_cut_off = (costs == np.inf).any()
@@ -102,11 +103,11 @@ def _learn_row(commute: Commute, log: CostLog, row: int, asked: Ends | None, ski
             f"{place} was already learned, with other costs, so nothing was changed. "
             "Correct the day or remove it, or learn the whole log in a new state."
         )
-    if not (is_whole or skips) and (commute.trip.feedback == "full" or log.carries):
+    if not (is_whole or skips) and (commute.settings.feedback == "full" or log.carries):
         log.refuse_gaps(row, np.where(commute.excused, 0.0, costs))
     with _on(log, day):
-        commute.learn(day, context, costs)
-    commute.ledger.record(day, context, rest, is_whole=is_whole, trip=trip)
+        commute.learn(day, context, costs, log.times[row])
+    commute.batches.record(day, context, rest, is_whole=is_whole, trip=trip)
     return True
 
 
@@ -116,16 +117,15 @@ def _on(log: CostLog, day: Day) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        cause = re.sub(r"^Round \d+: ", "", str(error))
-        raise InputError(f"{log.path}, day {day_key(day)}: {cause}") from None
+        raise InputError(f"{log.path}, day {day_key(day)}: {error}") from None
 
 
 def _carried(commute: Commute) -> Array:
     """What a gap stands for: a closure that lasts, or else the edge's last cost."""
-    last, navigator = commute.last, commute.navigator
+    last, known = commute.last, commute.state
     if np.isinf(last).any():  # it may have been reopened, and has never had a cost
-        last = np.where(np.isinf(last), navigator.estimates(), last)
-    return np.where(navigator.knowledge.closed, np.inf, last)
+        last = np.where(np.isinf(last), known.usual(None), last)
+    return np.where(known.closed, np.inf, last)
 
 
 def _refuse_another_calendar(commute: Commute, path: Path, day: Day) -> None:

@@ -3,30 +3,41 @@
 docs/routing.md gives the rules. The constants come from `benchmarks.routing_quality`.
 """
 
+from datetime import datetime
 from math import sqrt
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from olcvx._util.arrays import Array, Indices
+from olcvx.routing.files.days import When
+from olcvx.routing.learning.forecast import TrafficForecaster
+from olcvx.routing.learning.outliers import OUTLIER, Runs, relative_error
 from olcvx.storage import storable
 
-# With drift, the share of the past that each memory keeps over a day. 1 − 1/n lasts about n days.
+# The share of the past that each memory keeps over a day. 1 − 1/n lasts about n days.
 FORGETTING = np.array([1, 1 - 1 / 64, 1 - 1 / 16, 1 - 1 / 4, 0])
 # An edge seen n times is taken to be cheaper than its estimate by this over √(n + 1), at least.
 OPTIMISM = 0.15
-# How quickly that grows. With more, an ordinary commute pays for it in its first year.
-_RESTLESS, _DOUBT, _FEWEST_TRIED = 0.6, 0.1, 4
+# How quickly the exploration bonus grows, and how much more for an edge far above the map. With
+# more, an ordinary commute pays for it in its first year.
+_GROWTH, _GROWTH_BY_EXCESS, _FEWEST_TRIED = 0.6, 0.1, 4
 # A trip that has lasted a working year has time to gain from trying more.
-_YEAR, _PATIENT = 250, 0.05
-# How quickly, as a power of its readings, an edge is cleared of a surprise in a trip's total.
-_BLAME = 0.7
-# A ratio of cost to weight counts towards the level as at most this many times the median.
-_WILD = 10
+_YEAR, _LATE_GROWTH = 250, 0.05
+# How quickly, as a power of its readings, an edge's share of the error in a trip's total falls.
+_ERROR_POWER = 0.7
+# An edge's share of a total is at least this part of its estimate.
+_LEAST_SHARE = 1e-3
 # A short memory is followed while its errors of the last 100 days are 3% below the longest's.
 _ERROR_FORGETTING, _MARGIN = 1 - 1 / 100, 0.97
+# The errors are measured on about this many edges of an observation, at most.
+_SAMPLE = 2000
 # How many readings the longest memory counts as in a short one.
 _LONG_RUN = 0.25
+# A change in one edge is forgotten with the memory of 16 days, so that a jam is tried again.
+_CHANGE_MEMORY = 2
+# Readings that come more often than this, in hours, have runs in every rush hour.
+_DAILY_READINGS = 12
 # Where the map has no weights, that all edges are alike is worth very little beside a reading.
 _NO_MAP = 0.01
 
@@ -44,13 +55,13 @@ class Fit(NamedTuple):
         lengths = np.abs(self.mean[edges])
         if not (total and lengths.any()):
             return np.full(edges.size, total / edges.size)
-        # A fleet's trips cross, which soon shows where a surprise belongs. One commute would leave
-        # the edges beside a jam under suspicion for years, so there the least seen take most.
+        # A fleet's trips cross, which soon shows where an error belongs. One commute would leave
+        # the edges beside a jam overestimated for years, so there the least seen take most.
         seen = self.seen[edges] + 1
         alone = min(seen.sum() / (self.seen.sum() + edges.size), 1)
-        errors = lengths * seen ** (-_BLAME * alone)
-        surprise = abs(total) - lengths.sum()
-        lengths = np.maximum(lengths + surprise * errors / errors.sum(), 1e-3 * lengths)
+        errors = lengths * seen ** (-_ERROR_POWER * alone)
+        residual = abs(total) - lengths.sum()
+        lengths = np.maximum(lengths + residual * errors / errors.sum(), _LEAST_SHARE * lengths)
         return total * lengths / lengths.sum()
 
 
@@ -58,7 +69,8 @@ class Fit(NamedTuple):
 class Estimates(NamedTuple):
     """The sum and the number of each edge's readings, in a row for each memory.
 
-    The first memory forgets nothing. With drift, shorter ones follow. Nothing changes in place.
+    The first memory forgets nothing. Unless drift is off, shorter ones follow. Nothing changes in
+    place.
     """
 
     paid: Array
@@ -71,77 +83,120 @@ class Estimates(NamedTuple):
     """About how many days those trips make."""
     trust: float = 1.0
     """How many readings of each edge the prior counts as."""
+    runs: Runs | None = None
+    """Finds changes in single edges, where the record decides what to forget."""
+    forecaster: TrafficForecaster | None = None
+    """None until a reading has had a time."""
+    is_timed: bool = False
+    """Whether the latest reading had a time."""
 
     @classmethod
-    def blank(cls, prior: Array | None, edges: int, drift: bool) -> Self:
-        memories = FORGETTING.size if drift else 1
+    def blank(cls, prior: Array | None, edges: int, drift: bool | None) -> Self:
+        memories = 1 if drift is False else FORGETTING.size
         trust = 1.0 if prior is not None and prior.any() else _NO_MAP
-        return cls(
-            np.zeros((memories, edges)),
-            np.zeros((memories, edges)),
-            np.zeros(memories),
-            trust=trust,
-        )
+        runs, zeros = Runs.blank(edges) if drift is None else None, np.zeros((memories, edges))
+        return cls(zeros, zeros, np.zeros(memories), trust=trust, runs=runs)
 
-    def after(self, edges: Indices, costs: Array, prior: Array, trips: int) -> "Estimates":
-        """With a finite reading for each of these edges, which so many trips drove as advised."""
+    def level(self, prior: Array) -> float:
+        """The mean ratio of cost to prior, in which no outlier counts in full."""
+        known = np.flatnonzero((self.seen[0] > 0) & (prior != 0))
+        if not known.size:
+            return 1.0
+        counts = self.seen[0][known]
+        ratios = self.paid[0][known] / (counts * prior[known])
+        if (sizes := np.abs(ratios)).max() > OUTLIER * sizes.min():
+            most = OUTLIER * np.partition(sizes, known.size // 2)[known.size // 2]
+            ratios = ratios.clip(-most, most) if most else ratios
+        return float(counts @ ratios / counts.sum()) or 1.0
+
+    def long_run(self, usual: Array) -> Fit:
+        """Each edge's mean, with the prior in the unit of the costs as one more reading."""
+        seen = self.seen[0]
+        return Fit((self.paid[0] + self.trust * usual) / (seen + self.trust), seen, usual)
+
+    def after(
+        self, edges: Indices, costs: Array, mean: Array, at: When | None, trips: int
+    ) -> "Estimates":
+        """With a finite reading of each of these edges, whose long-run means were `mean`.
+
+        So many `trips` drove them as they were advised to.
+        """
+        counts, readings = self.seen[0][edges], self.seen[0].sum()
         # One trip is a whole day for a commuter, and a small part of one for a fleet.
-        days = (self.seen[0, edges].sum() + edges.size) / (self.seen[0].sum() + edges.size)
-        errors = self.errors
-        if errors.size > 1 and self.seen[0].any():  # until then the prior's unit is unknown
-            expected = self._recent(self._long_run(prior).mean[edges], slice(None), edges)
-            misses = np.abs(expected - costs) / (np.abs(expected) + np.abs(costs) + 1e-300)
-            errors = _ERROR_FORGETTING**days * errors + days * misses.mean(axis=1)
+        days = float((counts.sum() + edges.size) / (readings + edges.size))
+        errors, forecaster = self.errors, self.forecaster
+        if errors.size > 1 and readings:  # until then the prior's unit is unknown
+            some = slice(None, None, 1 + edges.size // _SAMPLE)
+            expected = self._recent(mean[some], slice(None), edges[some])
+            latest = relative_error(expected, costs[some]).mean(axis=1)
+            errors = _ERROR_FORGETTING**days * errors + days * latest
         kept = FORGETTING[: errors.size, None] ** days
         paid, seen = kept * self.paid, kept * self.seen
-        paid[:, edges] += costs
-        seen[:, edges] += 1
-        driven = self.days + float(days) * bool(trips)
-        return Estimates(paid, seen, errors, self.trips + trips, driven, self.trust)
+        places = slice(None) if edges.size == seen.shape[1] else edges  # a slice is far quicker
+        paid[:, places] += costs
+        seen[:, places] += 1
+        if at is not None:
+            forecaster = forecaster or TrafficForecaster.blank(seen.shape[1], errors.size > 1)
+            forecaster = forecaster.after(edges, costs, mean, at)
+        runs = self.runs and self.runs.after(edges, costs, mean, counts)
+        driven = self.trips + trips, self.days + days * bool(trips)
+        return Estimates(paid, seen, errors, *driven, self.trust, runs, forecaster, at is not None)
 
-    def fit(self, prior: Array) -> Fit:
-        """The estimates. `prior` is in any unit."""
-        fit, best = self._long_run(prior), int(self.errors.argmin())
-        if not self.errors[best] < _MARGIN * self.errors[0]:
+    def moment(self, at: When | None) -> datetime | None:
+        """The moment to forecast a trip for, or None if the readings' times say nothing of it."""
+        is_timed = self.forecaster is not None and (at is not None or self.is_timed)
+        return self.forecaster.moment(at) if self.forecaster and is_timed else None
+
+    def fit(self, long_run: Fit, at: When | None) -> Fit:
+        """The estimates for a trip at this time. It is `long_run` itself if nothing has changed."""
+        fit, best, forecaster = long_run, int(self.errors.argmin()), self.forecaster
+        if forecaster and (at is not None or self.is_timed):
+            if moment := forecaster.moment(at):
+                fit = fit._replace(mean=fit.mean * forecaster.factors(fit.mean, moment))
+            if forecaster.latest is None or forecaster.interval < _DAILY_READINGS:
+                return fit
+        elif self.errors[best] < _MARGIN * self.errors[0]:
+            fit = Fit(self._recent(fit.mean, best, slice(None)), self.seen[best], fit.usual)
+        if self.runs is None or not (changed := self.runs.changed).size:
             return fit
-        return Fit(self._recent(fit.mean, best, slice(None)), self.seen[best], fit.usual)
-
-    def _long_run(self, prior: Array) -> Fit:
-        paid, seen = self.paid[0], self.seen[0]
-        known, level = np.flatnonzero((seen > 0) & (prior != 0)), 1.0
-        if known.size:
-            counts = seen[known]
-            ratios = paid[known] / (counts * prior[known])
-            if np.abs(ratios).max() > _WILD * np.abs(ratios).min():
-                most = _WILD * np.partition(np.abs(ratios), known.size // 2)[known.size // 2]
-                ratios = ratios.clip(-most, most) if most else ratios
-            level = counts @ ratios / counts.sum() or 1.0
-        usual = level * prior
-        return Fit((paid + self.trust * usual) / (seen + self.trust), seen, usual)
+        mean, share = fit.mean.copy(), np.minimum(self.seen[_CHANGE_MEMORY, changed], 1)
+        mean[changed] += share * (self.runs.cost[changed] - mean[changed])
+        return fit._replace(mean=mean)
 
     def _recent(self, long_run: Array, memories: int | slice, edges: Indices | slice) -> Array:
         paid, seen = self.paid[memories, edges], self.seen[memories, edges]
         return (paid + _LONG_RUN * long_run) / (seen + _LONG_RUN)
 
-    def hopeful(self, prior: Array) -> Array:
-        """The costs to route by: lower than the estimates, the less an edge has been seen."""
-        mean, seen, usual = self.fit(prior)
-        factor = 1 - OPTIMISM / np.sqrt(seen + 1)
+    def optimistic(self, fit: Fit) -> Array:
+        """The costs to route by: lower confidence bounds, as in UCB (Auer et al., 2002)."""
+        factor = 1 - OPTIMISM / np.sqrt(fit.seen + 1)
         if self.trips:
-            np.minimum(factor, 1 / (1 + self._curiosity(mean, usual)), out=factor)
-        if mean.min() >= 0:
-            return mean * factor
-        return np.where(mean > 0, mean * factor, mean / factor)  # a reward is hoped to be larger
+            np.minimum(factor, 1 / (1 + self._exploration_bonus(fit)), out=factor)
+        if fit.mean.min() >= 0:
+            return fit.mean * factor
+        return np.where(fit.mean > 0, fit.mean * factor, fit.mean / factor)  # a reward may be more
 
-    def _curiosity(self, mean: Array, usual: Array) -> Array:
-        """The wish to try each edge. It grows by the day, and faster the less has been tried."""
+    def _exploration_bonus(self, fit: Fit) -> Array:
+        """It grows by the day, and faster the fewer edges have been tried."""
         known = np.flatnonzero(self.seen[0] > 0)
         tried = max(known.size * self.days / self.trips, _FEWEST_TRIED)  # edges, for each trip
-        base = (_RESTLESS * self.days / tried + _PATIENT * max(self.days - _YEAR, 0)) / tried
-        curiosity = np.full(mean.size, base)
-        share, usual = 1 / (self.seen[0, known] + 1), usual[known]
-        # A road that looked very bad is doubted in proportion, so even the worst is tried again.
-        excess = np.maximum(mean[known] - usual - np.abs(usual), 0)
-        doubt = np.divide(excess, np.abs(usual), out=np.zeros(known.size), where=usual != 0)
-        curiosity[known] = share * (base * np.sqrt(share) + _DOUBT * sqrt(self.days) * doubt)
-        return curiosity
+        base = (_GROWTH * self.days / tried + _LATE_GROWTH * max(self.days - _YEAR, 0)) / tried
+        share, usual = 1 / (self.seen[0][known] + 1), fit.usual[known]
+        # The bonus of a road that looked very bad is in proportion, so even the worst is retried.
+        excess = np.maximum(fit.mean[known] - usual - np.abs(usual), 0)
+        excess = np.divide(excess, np.abs(usual), out=np.zeros(known.size), where=usual != 0)
+        bonus = np.full(fit.mean.size, base)
+        bonus[known] = share * (
+            base * np.sqrt(share) + _GROWTH_BY_EXCESS * sqrt(self.days) * excess
+        )
+        return bonus
+
+    def moved(self, places: Indices) -> "Estimates":
+        """On a map whose edges were at these places, with -1 for a new one."""
+        paid, seen, *runs = (
+            part[..., places] * (places >= 0) for part in (self.paid, self.seen, *(self.runs or ()))
+        )
+        forecaster = self.forecaster and self.forecaster.moved(places)
+        return self._replace(
+            paid=paid, seen=seen, runs=self.runs and Runs(*runs), forecaster=forecaster
+        )

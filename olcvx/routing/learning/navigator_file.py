@@ -5,22 +5,38 @@ docs/files.md lists the fields, which every later release has to read.
 
 import zlib
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from olcvx._util.arrays import Array, Indices
+from olcvx._util.arrays import Indices
 from olcvx.errors import InputError, warn
+from olcvx.routing.learning import migration
 from olcvx.routing.learning.estimates import Estimates
+from olcvx.routing.learning.following import Standing
+from olcvx.routing.learning.forecast import TimedReadings, TrafficForecaster
 from olcvx.routing.learning.knowledge import Knowledge, Trip
-from olcvx.routing.learning.standing import Standing
-from olcvx.routing.paths.streets import Streets
+from olcvx.routing.learning.outliers import Outliers, Runs
+from olcvx.routing.paths.streets import Edge, Streets
 from olcvx.storage import file
 from olcvx.storage.values import Reader, Unstorable, Writer
 
-VERSION = 1
+VERSION = 2
 Name = tuple[str, str, str]
+_PARTS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        Knowledge,
+        Trip,
+        Standing,
+        Estimates,
+        Outliers,
+        Runs,
+        TrafficForecaster,
+        TimedReadings,
+    )
+}
 
 
 class Names(NamedTuple):
@@ -50,44 +66,38 @@ class Saved(NamedTuple):
     path: file.PathLike
     names: Names
     knowledge: Knowledge
-    standings: dict[Trip, Standing]
-    notes: Any
+    log: dict[str, Any] | None
+    """The days that `olcvx route` has recorded."""
+    notes: Any = None
 
-    def on(
-        self, streets: Streets, guess: Array, drift: bool
-    ) -> tuple[Knowledge, dict[Trip, Standing]]:
-        """The same over another map's edges and nodes."""
+    def on(self, streets: Streets, blank: Knowledge, left_out: Sequence[Edge]) -> Knowledge:
+        """The same on another map, which has left out some edges as closed or barred."""
         known, now = self.knowledge, Names.of(streets)
-        if (known.overall.errors.size > 1) != drift:
+        if blank.drift not in (None, known.drift):
             raise InputError(
-                f"{self.path} was saved with drift={not drift}. Declare the navigator as it was "
+                f"{self.path} was saved with drift={known.drift}. Declare the navigator as it was "
                 "then, or start afresh."
             )
-        places = self._places(now.edges(), streets.is_directed)
-        kept, numbers = places >= 0, {name: i for i, name in enumerate(now.nodes)}
-
-        def moved(known: Estimates) -> Estimates:
-            return known._replace(
-                paid=known.paid[:, places] * kept, seen=known.seen[:, places] * kept
-            )
-
-        trips = {}
-        for trip in [*known.asked, *self.standings]:
+        barred = {(_text(tail), _text(head)) for tail, head, *_ in left_out}
+        places = self._places(now.edges(), streets.is_directed, barred)
+        if not np.array_equal(places, np.arange(known.closed.size)):
+            known = known.moved(places)
+        numbers, trips = {name: i for i, name in enumerate(now.nodes)}, {}
+        for trip in [*known.asked, *known.followed]:
             source, target = (numbers.get(self.names.nodes[end]) for end in trip[:2])
             if source is not None and target is not None:
                 trips[trip] = Trip(source, target, trip.context)
-        knowledge = Knowledge(
-            moved(known.overall),
-            {context: moved(own) for context, own in known.contexts.items()},
-            known.closed[places] & kept,
-            known.new[places] | ~kept,
-            known.seed,
-            tuple(trips[trip] for trip in known.asked if trip in trips),
+        followed = [(trips[trip], one) for trip, one in known.followed.items() if trip in trips]
+        return known._replace(
+            guess=blank.guess,
+            level=known.overall.level(blank.guess),
+            overall=known.overall._replace(trust=blank.overall.trust),
+            closed=known.closed | blank.closed,
+            followed={trip: one.moved(places, blank.guess) for trip, one in followed},
+            asked=tuple(trips[trip] for trip in known.asked if trip in trips),
         )
-        followed = [(trips[trip], one) for trip, one in self.standings.items() if trip in trips]
-        return knowledge, {trip: one.moved(places, guess) for trip, one in followed}
 
-    def _places(self, now: list[Name], is_directed: bool) -> Indices:
+    def _places(self, now: list[Name], is_directed: bool, left_out: set[Any]) -> Indices:
         """Where each of a map's edges is among the saved ones, or -1."""
         then = self.names.edges()
         position = {name: i for i, name in enumerate(then)}
@@ -98,7 +108,9 @@ class Saved(NamedTuple):
         if not is_directed:  # it stands for both directions of a directed map
             roads = {(v, u, key) for u, v, key in now}
             shared |= {i for i, name in enumerate(then) if name in roads}
-        if 2 * len(shared) < len(then):
+        if 2 * (len(shared) + sum(name[:2] in left_out for name in set(then) - set(now))) < len(
+            then
+        ):
             raise InputError(
                 f"{self.path} was learned on another network: this one has only {len(shared):,} "
                 f"of its {len(then):,} edges. Use that map or a newer one, or another state file."
@@ -113,57 +125,64 @@ class Saved(NamedTuple):
         return places
 
 
-def write(
-    path: file.PathLike,
-    streets: Streets,
-    known: Knowledge,
-    standings: Mapping[Trip, Standing],
-    notes: Any,
-) -> None:
-    fields = known._asdict() | {
-        "version": VERSION,
-        "network": Names.of(streets)._asdict(),
-        "overall": known.overall._asdict(),
-        "contexts": {context: own._asdict() for context, own in known.contexts.items()},
-        "asked": [tuple(trip) for trip in known.asked],
-        "followed": {tuple(trip): one._asdict() for trip, one in standings.items()},
-    }
+class _Writer(Writer):
+    def _other(self, value: Any, place: str) -> dict[str, Any]:
+        fields = self.fields(value._asdict(), place)
+        return {"type": "object", "class": type(value).__name__, "fields": fields}
+
+
+class _Reader(Reader):
+    """Reads a learner, or an object that is no part of `Knowledge`, as a dict."""
+
+    def _other(self, node: dict[str, Any], template: Any, place: str) -> Any:
+        items = (node["fields"] | node.get("attributes", {})).items()
+        fields = {key: self.decode(item, None, key) for key, item in items}
+        return _PARTS.get(node["class"], dict)(**fields)
+
+
+def write(saved: Saved) -> None:
+    fields = {"version": VERSION, "network": saved.names._asdict()}
+    fields |= {"knowledge": saved.knowledge, "log": saved.log}
     try:
-        encoded = Writer().encode(notes, "notes")
+        notes = Writer().encode(saved.notes, "notes")
     except (Unstorable, RecursionError) as error:
         cause = error if isinstance(error, Unstorable) else "a note contains itself"
-        raise InputError(f"Cannot save to {path}: {cause}. Convert it.") from None
-    node = {"type": "learner", "class": "Navigator", "fields": Writer().fields(fields, "Navigator")}
-    file.write(path, {"learner": node, "notes": encoded})
+        raise InputError(f"Cannot save to {saved.path}: {cause}. Convert it.") from None
+    node = {
+        "type": "learner",
+        "class": "Navigator",
+        "fields": _Writer().fields(fields, "Navigator"),
+    }
+    file.write(saved.path, {"learner": node, "notes": notes})
 
 
-def read(path: file.PathLike, content: dict[str, Any] | None = None) -> Saved:
-    content = content or file.read(path)
+def contents(path: file.PathLike) -> tuple[str, dict[str, Any], Any]:
+    """The class, the fields and the notes in any state file."""
+    content = file.read(path)
     try:
-        node, reader = content["learner"], Reader()
-        if node["class"] != "Navigator":
-            raise InputError(
-                f"{path} holds a {node['class']}, not a Navigator. Load it into one of those; or "
-                "if olcvx route saved it, run that once with new costs to bring it up to date."
-            )
-        if node["fields"]["version"] > VERSION:
+        node, notes = content["learner"], Reader().decode(content["notes"], None, "notes")
+        if node["class"] == "Navigator" and node["fields"]["version"] > VERSION:
             raise InputError(f"{path} was saved by a newer olcvx. Upgrade olcvx.")
-        fields = {key: reader.decode(item, None, key) for key, item in node["fields"].items()}
-        known = Knowledge(
-            Estimates(**fields["overall"]),
-            {context: Estimates(**own) for context, own in fields["contexts"].items()},
-            fields["closed"],
-            fields["new"],
-            fields["seed"],
-            tuple(Trip(*trip) for trip in fields["asked"]),
-        )
-        standings = {Trip(*trip): Standing(**one) for trip, one in fields["followed"].items()}
-        notes = Reader().decode(content["notes"], None, "notes")
-        return Saved(path, Names(**fields["network"]), known, standings, notes)
+        is_ours = node["class"] in ("Navigator", "Router")
+        return node["class"], _Reader().decode(node, None, "") if is_ours else {}, notes
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, zlib.error) as error:
         raise file.damaged(path, f"it does not hold a valid state ({error!r})") from error
+
+
+def read(path: file.PathLike, found: tuple[str, dict[str, Any], Any] | None = None) -> Saved:
+    """A navigator's file of any version. `found` is its `contents`, if they have been read."""
+    kind, fields, notes = found or contents(path)
+    if kind != "Navigator":
+        raise InputError(
+            f"{path} holds a {kind}, not a Navigator. Load it into one of those; or "
+            "if olcvx route saved it, run that once with new costs to bring it up to date."
+        )
+    names = Names(**fields["network"])
+    if fields["version"] == 1:
+        return Saved(path, names, *migration.navigator(fields, notes, names.edges()))
+    return Saved(path, names, fields["knowledge"], fields["log"], notes)
 
 
 def _text(label: Hashable) -> str:

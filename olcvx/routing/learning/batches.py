@@ -19,17 +19,19 @@ class Batch(NamedTuple):
     context: str | None
     digest: str
     size: int
-    """How many edges the ledger had then. It is 0 for a door-to-door total."""
+    """How many edges were known then. It is 0 for a door-to-door total."""
     given: bytes | None = None
     """A bit for each edge that was read, or None if the batch is the whole day."""
     trip: str | None = None
     """Whose readings they are, where that is not the state's own trip."""
 
 
-class Ledger:
-    """Attributes:
-    edges: Every edge that any of the state's maps had, in an order that never changes.
-    places: Where each edge of the present map is among them.
+class Batches:
+    """The batches learned, by day and context.
+
+    Attributes:
+        edges: Every edge that any of the state's maps had, in an order that never changes.
+        places: Where each edge of the present map is among them.
     """
 
     def __init__(
@@ -41,25 +43,25 @@ class Ledger:
         added = np.flatnonzero(self.places < 0)
         self.places[added] = len(self.edges) + np.arange(added.size)
         self.edges += [now[i] for i in added]
-        self.batches: dict[tuple[Day, str | None], list[Batch]] = defaultdict(list)
+        self.by_day: dict[tuple[Day, str | None], list[Batch]] = defaultdict(list)
         for batch in batches:
-            self.batches[batch.day, batch.context].append(batch)
+            self.by_day[batch.day, batch.context].append(batch)
 
     def spread(self, values: Any) -> Array:
-        """An array over the map's edges as one over the ledger's, with NaN on the others."""
+        """An array over the map's edges as one over `edges`, with NaN on the others."""
         spread = np.full(len(self.edges), np.nan)
         spread[self.places] = values
         return spread
 
     def gathered(self, spread: Array) -> Array:
-        """The reverse, for an array that was saved when the ledger may have been shorter."""
+        """The reverse, for an array that was saved when `edges` may have been shorter."""
         return np.append(spread, np.full(len(self.edges) - spread.size, np.nan))[self.places]
 
     def unlearned(self, day: Day, context: str | None, costs: Array) -> tuple[Array, list[Batch]]:
         """The readings that no batch of this day holds, and the batches that they differ from."""
         rest, differing = self.spread(costs), []
         is_dropped = np.isnan(self.spread(0.0))
-        for batch in self.batches.get((day, context), []):
+        for batch in self.by_day.get((day, context), []):
             if not batch.size:
                 continue
             given = self._given(batch)
@@ -78,7 +80,7 @@ class Ledger:
         spread = self.spread(costs)
         given = None if is_whole else np.packbits(~np.isnan(spread)).tobytes()
         batch = Batch(day, context, _digest(spread), spread.size, given, trip)
-        self.batches[day, context].append(batch)
+        self.by_day[day, context].append(batch)
 
     def total(self, day: Day, context: str | None, indices: list[int], total: float) -> Batch:
         """The batch of a door-to-door total, which the caller records if it is new."""

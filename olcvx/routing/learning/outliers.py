@@ -1,0 +1,94 @@
+"""Surprising readings. One alone is doubted, and a run of them is believed."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from olcvx._util.arrays import Array, Indices, Mask
+from olcvx.storage import storable
+
+# A reading is an outlier if it is this many times both the edge's mean and its last reading.
+OUTLIER = 10
+# Each outlier raises its edge's limit by this factor, so only a few can ever be withheld.
+_ESCALATION = 4.0
+# A reading is unusual if its error is this many times the edge's usual error, which is measured
+# over 5 readings at first and 32 in the end, and is taken to be at least 2%.
+_UNUSUAL, _FIRST_READINGS, _NOISE_READINGS, _LEAST_NOISE = 3, 5, 32, 0.02
+# So many unusual readings in a row, on one side of the mean, show that the edge has changed.
+_RUN = 3
+
+
+def relative_error(expected: Array, costs: Array) -> Array:
+    """The symmetric relative error, which lies between 0 and 1."""
+    return np.abs(expected - costs) / (np.abs(expected) + np.abs(costs) + np.finfo(float).tiny)
+
+
+@storable
+class Outliers(NamedTuple):
+    """What it takes to tell a faulty reading from a jam."""
+
+    last: Array
+    """The size of each edge's last reading, whether or not it was believed."""
+    count: Array
+    """How many of each edge's readings have been withheld."""
+    withheld: Array | None = None
+    """The outliers of the latest observation, with NaN on the other edges."""
+
+    @classmethod
+    def blank(cls, edges: int) -> Self:
+        return cls(np.zeros(edges), np.zeros(edges, np.int16))
+
+    def after(
+        self, edges: Indices, costs: Array, mean: Array, is_total: bool
+    ) -> tuple["Outliers", Mask]:
+        """With these readings, and which of them to withhold. A total is judged as a whole."""
+        sizes, mean = np.abs(costs), np.abs(mean)
+        limits = OUTLIER * np.maximum(
+            mean[edges] * _ESCALATION ** self.count[edges], self.last[edges]
+        )
+        last = self.last.copy()
+        last[edges] = sizes
+        is_outlier = np.full(edges.size, sizes.sum() > limits.sum()) if is_total else sizes > limits
+        if is_outlier.any():  # an edge that costs next to nothing may cost as much as the others do
+            typical = np.median(mean[mean > 0]) if mean.any() else np.inf
+            floors = typical * _ESCALATION ** self.count[edges]
+            is_outlier &= sizes.sum() > floors.max() if is_total else sizes > floors
+        if not is_outlier.any():
+            return Outliers(last, self.count), is_outlier
+        count, withheld = self.count.copy(), np.full(last.size, np.nan)
+        count[edges[is_outlier]] += 1
+        withheld[edges[is_outlier]] = costs[is_outlier]
+        return Outliers(last, count, withheld), is_outlier
+
+
+@storable
+class Runs(NamedTuple):
+    """Each edge's present run of unusual readings, as on a Shewhart control chart."""
+
+    noise: Array
+    """The edge's usual relative error."""
+    length: Array
+    """How long the run is, with a minus sign if it is below the mean."""
+    cost: Array
+    """The mean of the run's readings."""
+
+    @classmethod
+    def blank(cls, edges: int) -> Self:
+        return cls(np.zeros(edges), np.zeros(edges), np.zeros(edges))
+
+    @property
+    def changed(self) -> Indices:
+        """The edges whose run is too long for chance."""
+        return np.flatnonzero(np.abs(self.length) >= _RUN)
+
+    def after(self, edges: Indices, costs: Array, mean: Array, seen: Array) -> "Runs":
+        """With a reading of each of these edges, which had this mean of so many readings."""
+        runs = Runs(*map(np.copy, self))
+        noise, length, cost = (part[edges] for part in self)
+        error, limit = relative_error(mean, costs), _UNUSUAL * np.maximum(noise, _LEAST_NOISE)
+        side = np.sign(costs - mean) * ((error > limit) & (seen >= _FIRST_READINGS))
+        runs.length[edges] = length = np.where(side * length > 0, length, 0) + side
+        runs.cost[edges] = cost + (costs - cost) / np.maximum(np.abs(length), 1)
+        rate = (np.abs(length) < _RUN) * (seen > 0) / seen.clip(1, _NOISE_READINGS)
+        runs.noise[edges] = noise + rate * (np.where(side, limit, error) - noise)
+        return runs
