@@ -77,7 +77,7 @@ def test_speeds_need_a_length(saved):
     [
         ("from,to,length,speed_kph\na,b,2,8\nb,c,13,65\n", {}, [0.25, 0.2]),
         ("from,to,length,speed_kph\na,b,2,8\nb,c,13,65\n", {"weight": "length"}, [2, 13]),
-        ("from,to,length,speed_kph\na,b,2,8\nb,c,13,\n", {}, [2, 13]),
+        ("from,to,length,maxspeed\na,b,2,8\nb,c,13,\n", {}, [2, 13]),
         ("from,to,travel_time,length,mph\na,b,7,2,8\n", {"weight": "mph"}, [0.25]),
         ("from,to,length_m,Speed (km/h)\na,b,500,36\n", {}, [50]),
         ("from,to,D,V\na,b,2,8\n", {"columns": {"length": "D", "speed": "V"}}, [0.25]),
@@ -87,6 +87,12 @@ def test_speeds_on_an_edge_list(saved, text, options, expected):
     G = ol.read_network(path := saved(text), **options)
     assert_allclose(weights(G), expected)
     assert weights(ol.read_network(path, **options | {"weight": G.graph["weight"]})) == weights(G)
+
+
+def test_a_link_with_no_speed_takes_the_median_and_a_standstill_is_closed(saved):
+    path = saved("from,to,length,speed\na,b,2,8\nb,c,6,\nc,d,4,16\nd,e,1,0\n")
+    with pytest.warns(OlcvxWarning, match="median, 12"), pytest.warns(OlcvxWarning, match="closed"):
+        assert_allclose(weights(ol.read_network(path)), [0.25, 0.5, 0.25])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -137,6 +143,12 @@ def test_a_ways_time_is_shared_by_length_and_its_speed_serves_each(saved, tmp_pa
 def test_a_profile_by_hour(saved, G, text):
     log = ol.read_costs(saved(text), G)
     assert (log.days, log.times, rows(log)) == ([8, 17], [time(8), time(17)], [[1, 2], [3, 4]])
+
+
+@pytest.mark.parametrize("header, columns", [("day", None), ("weekday", {"day": "hour"})])
+def test_a_profile_for_each_day_of_the_week(saved, header, columns):
+    log = ol.read_costs(saved(f"{header},hour,a->b\nMon,8,1\nSun,8,2\n"), columns=columns)
+    assert (log.times, log.contexts, rows(log)) == ([time(8)] * 2, ["Mon", "Sun"], [[1], [2]])
 
 
 @pytest.mark.parametrize(

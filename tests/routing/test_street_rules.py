@@ -1,5 +1,6 @@
 """Direction, access, turns and geometry, as pgRouting, GMNS, NPMRDS and GIS files give them."""
 
+import gzip
 import json
 import sys
 import zipfile
@@ -189,6 +190,15 @@ def test_lines_with_no_nodes(tmp_path, suffix):
     assert G.number_of_edges() == 5 and not nx.has_path(G, end, start)
     with pytest.warns(OlcvxWarning, match="falls into 3 parts"):
         ol.read_network(tmp_path / f"streets.{suffix}", snap=0.1)
+
+
+def test_a_packed_layer_and_a_lone_column_of_lines(saved, tmp_path):
+    line = shapely.LineString(STREETS[0])
+    (tmp_path / "a.geojson.gz").write_bytes(gzip.compress(shapely.to_geojson(line).encode()))
+    for path in tmp_path / "a.geojson.gz", saved(f'geometry\n"{line}"\n'):
+        lengths = [w for *_, w in ol.read_network(path).edges(data="weight")]
+        assert_allclose(lengths, [EARTH.geometry_length(line)] * 2)
+        assert ol.read_network(path, columns={"oneway": None}).number_of_edges() == 1
 
 
 def test_the_extra_is_named(tmp_path, monkeypatch):

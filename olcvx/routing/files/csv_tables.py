@@ -37,17 +37,23 @@ class CsvTable(Table):
             for number, line in lines:
                 check_limit(path, len(line), "characters in a line")
                 first = first or line.strip()
+                if columns.positions and line[0] in "#%":
+                    continue
                 marks = [mark for mark in SEPARATORS if mark in line]
-                for mark in marks or [" "] * bool(columns.positions and line[0] not in "#%"):
+                for mark in marks or (" " if columns.positions else ","):
                     cells = self._cells(line, mark)
                     is_wide_enough = len(cells) > max(columns.positions, default=len(cells))
-                    if (rank := (Fit.WHOLE if is_wide_enough else fit(cells), len(cells))) > best:
+                    # A lone word is the header only if no line below it is a better one.
+                    found = min(fit(cells), Fit.WHOLE if marks else Fit.PART)
+                    if (rank := (Fit.WHOLE if is_wide_enough else found, len(cells))) > best:
                         best = rank
                         self.header, self.header_line, self.separator = cells, number, mark
                 if best[0] == Fit.WHOLE:
                     break
             if best[0] == Fit.WHOLE and columns.positions and fit(self.header) != Fit.WHOLE:
                 self._number_columns(self._cells(next(lines, (0, ""))[1], self.separator))
+        if not best[0] and columns.positions:
+            expected = f"It has no column {columns.positions[-1]} either: positions count from 0."
         if not best[0]:
             raise InputError(
                 f"{path} starts with {quote(first, 200)}, and has no usable header. {expected}"

@@ -67,7 +67,9 @@ def join_parts(rows: Sequence[Sequence[str]], names: Sequence[str]) -> list[str]
         text, clock = day.get("day", ""), day.get("hour", "")
         if is_split:
             text = f"{day['year']}-{day['month']}-{text}"
-        if 0 <= (hours := as_float(clock)) < math.inf:
+        if (hours := as_float(clock)) > 24:  # a counter, and no time of day
+            clock = ""
+        elif hours >= 0:
             minutes = round(60 * hours + as_float(day.get("minute") or 0))
             clock = f"{minutes // 60:02}:{minutes % 60:02}"
         texts.append(f"{text} {clock}".strip() if clock and ":" not in text else text)

@@ -53,10 +53,8 @@ class EdgeList:
         links = self._links(self._pieces(lines, chosen), uses)
         length = self._length
         if length and (chosen is None or chosen.name == length.name):
-            speeds = speeds_of(links, speed.name) if speed and weight is None else []
-            # Where GMNS's speeds are all alike, its lengths choose the same routes.
-            is_known = all(value > 0 for value in speeds) and len(set(speeds)) > bool(sheet.gmns)
-            chosen = speed if is_known or is_timed and speeds else Measure(length.name)
+            has_times = speed and weight is None and (is_timed or self._tells(links, speed))
+            chosen = speed if has_times else Measure(length.name)
         if is_timed and length and chosen and chosen.is_speed:
             length, chosen = self._in_known_units(links, length, chosen)
         G = build_network(self._path, self.nodes, links, chosen, length)
@@ -66,6 +64,16 @@ class EdgeList:
         if sheet.is_snapped:
             self._count_parts(G)
         return G
+
+    def _tells(self, links: list[Link], speed: Measure) -> bool:
+        """Whether a column of speeds is full enough to be used without being asked for."""
+        speeds = speeds_of(links, speed.name)
+        known = [value for value in speeds if value > 0]
+        if self._sheet.gmns and len(set(known)) < 2:  # Its lengths choose the same routes.
+            return False
+        # Limits are mostly mapped on the fast roads, so their median says little of the others.
+        is_limit = "max" in speed.name or "limit" in speed.name
+        return len(known) == len(speeds) or not is_limit and 2 * len(known) >= len(speeds)
 
     def _named_ends(self) -> list[tuple[Hashable, Hashable]]:
         sheet = self._sheet

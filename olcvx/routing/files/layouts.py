@@ -44,6 +44,7 @@ ROLES = {
     "context": ("context",),
 }
 _WIDE_DAY = ("time", "t", column_name(INDEX))
+_WEEKDAY = re.compile("(?i)(mon|tue|wed|thu|fri|sat|sun|week)[a-z]*")
 EXPECTED = (
     "A cost log needs the columns day, from, to and cost or speed; or day, a link's id and cost; "
     "or day and then a column such as a->b for each edge."
@@ -84,7 +85,7 @@ class Layout:
         self._day, self.parts = _day_parts(table, every, time)
         self._context = table.find("context")
         if self._context is None and "day" not in self.parts:
-            self._context = table.column(["weekday", "day_of_week", "dayofweek", "dow"])
+            self._context = table.column(["weekday", "day_of_week", "dayofweek", "dow", "day"])
         self._when = self._day + ([] if self._context is None else [self._context])
         self.blocks: list[Entries] = []
 
@@ -156,8 +157,10 @@ def _day_parts(table: Table, every: str | None, time: int | None) -> tuple[list[
         return day, names if is_named else list(kinds[: len(day)])
     if not day and time is not None and (hour is None or ":" in table.first(time)):
         day, time = [time], None
-    if day == [hour]:  # a profile, which has no days
-        day = []
+    if day and table.names[day[0]] in ROLES["hour"]:  # a profile, which has no days
+        day, hour = [], day[0]
+    elif day and (hour, time) != (None, None) and _WEEKDAY.fullmatch(table.first(day[0])):
+        day, hour = [], time if hour is None else hour
     found = {"hour": time if hour is None else hour}
     if day:
         found |= {"year": table.column(["year"]), "month": table.column(["month"])}

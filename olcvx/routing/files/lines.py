@@ -26,6 +26,7 @@ from olcvx.routing.paths.globe import coordinate_system
 from olcvx.routing.paths.places import in_range, lines_in
 
 SNAP_METRES = 1.0
+_STREETS = "(?i)edge|link|road|street"
 _LATITUDE_FIRST = re.compile(r"(-?\d+\.\d+), ?(-?\d+\.\d+)")
 
 
@@ -45,16 +46,13 @@ def read_layer(path: Path) -> TypedTable:
         with open_bytes(path) as file:
             source = file.read()  # type: ignore[assignment]
     try:
-        layers = [
-            name
-            for name, kind in pyogrio.list_layers(source)
-            if re.search("Line|Unknown", kind or "")
-        ]
-        layers = [n for n in layers if len(layers) < 2 or re.search("(?i)edge|link|road|street", n)]
+        names, kinds = pyogrio.list_layers(source).T
+        layers = [i for i, kind in enumerate(kinds) if re.search("Line|Unknown", kind or "")]
+        layers = [i for i in layers if len(layers) < 2 or re.search(_STREETS, names[i])]
         if len(layers) != 1:
             raise InputError(
-                f"{path} needs one layer of lines, such as 'roads', among "
-                f"{listing(pyogrio.list_layers(source)[:, 0])}. Export that layer alone."
+                f"{path} needs one layer of lines, such as 'roads', among {listing(names)}. "
+                "Export that layer alone."
             )
         check_limit(path, pyogrio.read_info(source, layer=layers[0])["features"], "edges")
         about, data = pyogrio.read_arrow(source, layer=layers[0])

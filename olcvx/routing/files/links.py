@@ -89,7 +89,7 @@ def build_network(
             (data := G[tail][head][key]).update(attributes)
             value = as_float(data.get(weight.name)) if weight else 1.0
             if weight and weight.is_speed and length:
-                speed = usual if math.isnan(value) else value
+                speed = value if value >= 0 else usual
                 value = (
                     as_float(data.get(length.name)) * (factor or 1) / speed
                     if 0 < speed < math.inf
@@ -125,6 +125,6 @@ def _usual_speed(
         )
     speeds = speeds_of(links, speed.name)
     usual = median([value for value in speeds if value > 0] or [math.nan])
-    if lacking := sum(map(math.isnan, speeds)):
+    if lacking := sum(not value >= 0 for value in speeds):
         warn(f"{path}: {lacking:,} links have no speed, and take the median, {usual:g}.")
     return usual

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 # largest coefficient, which may be in cents or metres. If it cannot, _FEASIBLE will do.
 _SOFTNESS = [1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11, 1e-12, 1e-12]
 _EXACT, _FEASIBLE = 1e-12, 1e-10
+# A linear step under caps starts from this weight on R, relative to the costs, and divides it by
+# _SHRINK up to _SHRINKINGS times, until the duality gap is within _GAP of the cost.
+_FIRST_WEIGHT, _SHRINK, _SHRINKINGS, _GAP = 1e-2, 10, 6, 1e-10
 
 
 class ArcSet(WorkingSet):
@@ -132,6 +135,7 @@ class ArcSet(WorkingSet):
     def _lowest_capped(self, cost: Array, caps: Caps) -> Step:
         """Below some weight, the regularized step is the linear one with the least R.
 
+        That is exact regularization (Mangasarian and Meyer, 1979).
         From there the caps' prices are affine in the weight, so two steps give those at weight 0,
         and with them a lower bound that certifies the point.
         """
@@ -139,19 +143,19 @@ class ArcSet(WorkingSet):
             raise Stalled
         curvature = self._curvature if self.is_euclidean else np.ones(self._curvature.size)
         size = float(np.abs(cost[self._entries[self._search.best]]).mean())
-        weight = 1e-2 * (size or float(np.abs(cost).max()) or 1.0) / curvature.max()
+        weight = _FIRST_WEIGHT * (size or float(np.abs(cost).max()) or 1.0) / curvature.max()
         self._prices = 0.0
-        for _ in range(6):
+        for _ in range(_SHRINKINGS):
             before = self._prices
             step = self.quadratic(cost, weight, curvature)
             prices = np.maximum(
-                self._prices + (self._prices - before) / 9, np.zeros_like(caps.limits)
+                self._prices + (self._prices - before) / (_SHRINK - 1), np.zeros_like(caps.limits)
             )
             tolled = cost + prices @ caps.on_entries
             self._start(tolled)
             least = tolled[self._entries[self._search.best]].sum() - prices @ caps.limits
             gap = float(cost @ step.point - least)
-            if gap <= 1e-10 * np.abs(tolled) @ step.point:
+            if gap <= _GAP * np.abs(tolled) @ step.point:
                 return step._replace(gap=max(gap, 0.0))
-            weight /= 10
+            weight /= _SHRINK
         raise Stalled

@@ -1,4 +1,4 @@
-"""Caps Cz ≤ b on the arcs of a working set, kept by the method of multipliers."""
+"""Caps Cz ≤ b on a working set, kept by the method of multipliers (Hestenes, 1969)."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +11,7 @@ from olcvx.solvers.oracle.working_set import Stalled
 
 # The multipliers' problem is dense, so past this many caps in play a conic solver is faster.
 _MOST_IN_PLAY = 500
+_PIVOTS_PER_CAP = 30
 
 
 class Caps:
@@ -64,8 +65,9 @@ class Caps:
 
 def _least_nonnegative(hessian: Array, pull: Array) -> Array:
     """The minimizer of ½ μᵀ·hessian·μ − pull·μ over μ ≥ 0."""
+    most = _PIVOTS_PER_CAP * pull.size
     try:
         root = cholesky(hessian, check_finite=False)
-        return nnls(root, solve_triangular(root, pull, trans="T"), maxiter=30 * pull.size)[0]
+        return nnls(root, solve_triangular(root, pull, trans="T"), maxiter=most)[0]
     except (np.linalg.LinAlgError, RuntimeError):
         raise Stalled from None

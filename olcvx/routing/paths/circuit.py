@@ -15,6 +15,7 @@ from olcvx.solvers.oracle.working_set import Stalled
 _LEAK = 1e-13
 # Up to this many nodes, a dense factor takes less time than building a sparse matrix.
 _DENSE = 150
+_REFINEMENTS = 12
 
 
 class Circuit:
@@ -52,7 +53,7 @@ class Circuit:
     def _balanced(self, flow: Array, demand: Array) -> Array:
         """The flow nearest to this one with inflow − outflow = demand at every node."""
         tail, head, size = self._tail, self._head, self._size
-        for _ in range(12):
+        for _ in range(_REFINEMENTS):
             missing = demand - np.bincount(head, flow, size) + np.bincount(tail, flow, size)
             if np.abs(missing).max() <= self._tolerance * max(np.abs(flow).max(), 1):
                 return flow

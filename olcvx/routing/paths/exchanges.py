@@ -1,4 +1,4 @@
-"""Minimize cost·z + ½ Σ d z² by growing and shrinking the set of arcs in use.
+"""Minimize cost·z + ½ Σ d z² by an active-set method, with arcs found by column generation.
 
 Each pass minimizes exactly on the arcs in hand, and asks the oracle for the cheapest route
 under the gradient. That route certifies the point, or the same search shows which arcs are
@@ -28,7 +28,12 @@ _EXCHANGES = 8
 _NEARBY = 3
 _ATTEMPTS = 4
 _SINGLE_DROPS = 30
-_BARRIER_STEPS = 60
+# How closely a face's flow must balance, and how near 0 a falling amount counts as 0.
+_BALANCED, _REACHED = 1e-14, 1e-10
+# The interior-point method: its start, least centring, and share of the way to the boundary.
+_BARRIER_STEPS, _START, _CENTRING, _TO_BOUNDARY = 60, 0.1, 0.03, 0.99
+# It stops at this complementarity and infeasibility, and fails above _INFEASIBLE.
+_COMPLEMENTARY, _FEASIBLE, _INFEASIBLE = 1e-13, 1e-9, 1e-6
 
 
 class Flow(NamedTuple):
@@ -132,7 +137,7 @@ class Exchanges:
         if start is not None and self._caps is not None:
             z[np.searchsorted(arcs, start.arcs)], patience = start.amounts, _SINGLE_DROPS
         while True:
-            flow = self._on_face(arcs, self._cost[arcs], self._curvature[arcs], 1e-14)
+            flow = self._on_face(arcs, self._cost[arcs], self._curvature[arcs], _BALANCED)
             positive = flow.amounts > _NEGLIGIBLE
             if positive.all():
                 return flow
@@ -144,29 +149,31 @@ class Exchanges:
                 if (z[~positive] > 0).all():
                     fall = np.maximum(z - flow.amounts, z)[~positive]
                     z += np.min(z[~positive] / fall) * (flow.amounts - z)
-                positive |= z > 1e-10 * np.abs(flow.amounts) + _NEGLIGIBLE
+                positive |= z > _REACHED * np.abs(flow.amounts) + _NEGLIGIBLE
             choices = (positive | np.isin(arcs, group) for group in favoured)
             kept = next((choice for choice in choices if not choice.all()), positive)
             arcs, z = arcs[kept], z[kept]
 
     def _by_barrier(self, arcs: Indices) -> Indices:
-        """Which of these arcs the minimizer over them uses, by a primal-dual interior method.
+        """Which of these arcs their minimizer uses, by a primal-dual interior-point method.
 
         It takes a few dozen faces, however many arcs there are to tell apart.
         """
         cost, curvature = self._cost[arcs], self._curvature[arcs]
-        z, slack = np.full(arcs.size, 0.1), 0.1 * curvature + cost
+        z, slack = np.full(arcs.size, _START), _START * curvature + cost
         length, unbalanced = 0.0, 1.0
         for _ in range(_BARRIER_STEPS):
             mean = z @ slack / z.size
-            if mean <= 1e-13 * curvature.mean() and unbalanced <= 1e-9:
+            if mean <= _COMPLEMENTARY * curvature.mean() and unbalanced <= _FEASIBLE:
                 break
-            pull = max((1 - length) ** 2 / 2, 0.03) * mean / z
-            goal = self._on_face(arcs, cost - pull - slack, curvature + slack / z, 1e-9).amounts
+            pull = max((1 - length) ** 2 / 2, _CENTRING) * mean / z
+            goal = self._on_face(
+                arcs, cost - pull - slack, curvature + slack / z, _FEASIBLE
+            ).amounts
             move, slack_move = goal - z, pull - slack * goal / z
-            length = 1 / max(1, -(move / z).min() / 0.99, -(slack_move / slack).min() / 0.99)
+            length = 1 / max(1, -min((move / z).min(), (slack_move / slack).min()) / _TO_BOUNDARY)
             z, slack = z + length * move, slack + length * slack_move
             unbalanced *= 1 - length
-        if unbalanced > 1e-6:
+        if unbalanced > _INFEASIBLE:
             raise Stalled
         return arcs[curvature * z > slack]

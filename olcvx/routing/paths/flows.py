@@ -15,6 +15,7 @@ from olcvx.routing.paths.streets import Route, Streets
 _NOISE = 1e-11
 # SciPy's maximum flow takes 32-bit integers, and adds the capacities of an edge's two directions.
 _UNIT = 2**29
+_FULL = 1e-6  # An edge with less room than this is full, but for that rounding.
 
 
 class RouteMix:
@@ -153,5 +154,5 @@ def _oriented(roads: Roads, arcs: Indices, amounts: Array) -> Array:
     capacity.data = np.ceil(np.minimum(totals.data, 1) * _UNIT).astype(np.int32)
     sent = np.maximum(maximum_flow(capacity, inlet, target).flow[tail, head], 0) / _UNIT
     room = totals[tail, head]
-    is_full = (sent > 0) & (room - sent < 1e-6)
+    is_full = (sent > 0) & (room - sent < _FULL)
     return amounts * np.where(is_full, 1, sent / room)

@@ -23,6 +23,7 @@ from olcvx.sets.sampling import as_generator
 
 # How far a flow to be decomposed may be out of balance at a node, as a loose solver leaves it.
 _IMBALANCE = 1e-3
+_SHORTFALL = 0.01  # by which its routes may use an edge more than it does
 
 
 class PathPolytope(ActionSet):
@@ -175,7 +176,9 @@ class PathPolytope(ActionSet):
             fault = f"it is {flat.min():g} on {[*self.edges, *self.turns][flat.argmin()]!r}"
         elif (node := self._unbalanced(flat)) is not None:
             fault = f"it does not balance at {roads.nodes[node]!r}"
-        elif not (mix := RouteMix(roads, flat)).reaches_target or (mix.use > flat + 0.01).any():
+        elif (
+            not (mix := RouteMix(roads, flat)).reaches_target or (mix.use > flat + _SHORTFALL).any()
+        ):
             fault = "less than one unit gets through"
         else:
             return mix

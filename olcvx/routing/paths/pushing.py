@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from olcvx.routing.paths.oracle import ShortestPaths
 
 
+# The rounding in a level's sums, and in R, relative to their size.
+_ROUNDING, _SAME = 1e-15, 1e-12
+
+
 class WeightPushing(Method):
     """Sums exp(−cost) over the routes from each node, then sends the flow forward in proportion.
 
@@ -65,7 +69,7 @@ class WeightPushing(Method):
         point, gradient = np.zeros((2, cost.size))
         point[self._entries], gradient[self._entries] = flow, self._multiple * log_share
         value = float(point @ gradient)
-        rounding = 1e-15 * len(self._stages) * (np.abs(cost) @ point - weight * value)
+        rounding = _ROUNDING * len(self._stages) * (np.abs(cost) @ point - weight * value)
         return Step(point, value, gradient, float(rounding))
 
 
@@ -78,6 +82,6 @@ def multiple_of_path_entropy(roads: Roads, model: Model) -> float | None:
     plain = np.array([x @ np.log(x / np.bincount(tail, x)[tail]) for x in points[:, entries]])
     if plain.all():
         ratios = [model.R_value(z) for z in points] / plain
-        if 0 < ratios[0] < np.inf and np.ptp(ratios) <= 1e-12 * ratios[0]:
+        if 0 < ratios[0] < np.inf and np.ptp(ratios) <= _SAME * ratios[0]:
             return float(ratios[0])
     return None

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # On fewer arcs than this, a search within a corridor takes nearly as long as a full one.
 _SMALL = 10_000
+_SLACK = 1 + 1e-9  # on the limit of a search, against rounding
 
 
 class Links:
@@ -66,7 +67,7 @@ class Search:
     """One full search back from the target for each cost, and short ones from the source after.
 
     The first gives each node's distance to go. Less those, arcs on a best route cost nothing, so
-    later searches stay within a corridor around it.
+    later searches stay within a corridor around it. These are reduced costs, as in A*.
     """
 
     def __init__(self, oracle: "ShortestPaths") -> None:
@@ -93,7 +94,7 @@ class Search:
                 return False
             # Every route climbs the same number of levels.
             lengths -= lowest * (levels[oracle.head] - levels[oracle.tail])
-        limit = lengths[self.best].sum() * (1 + 1e-9) if self.best.size else np.inf
+        limit = lengths[self.best].sum() * _SLACK if self.best.size else np.inf
         tree = oracle.backward.search(lengths, self._target, limit)
         if not np.isfinite(tree.distance[self._source]):
             return False
