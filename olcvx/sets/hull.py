@@ -36,10 +36,10 @@ class VertexMix:
         self._stretch = stretch
 
     @classmethod
-    def of(cls, points: Array, shares: Array) -> Self:
+    def of(cls, points: Array, shares: Array, stretch: Array | float = 1.0) -> Self:
         """A start from these shares of the points, or else from the first point."""
         first, *others = np.flatnonzero(shares).tolist() or [0]
-        mix = cls(points[first])
+        mix = cls(points[first], stretch)
         if kept := [other for other in others if mix._add(points[other])]:
             mix.shares = shares[[first, *kept]] / shares[[first, *kept]].sum()
         return mix

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import cvxpy as cp
@@ -19,7 +20,7 @@ from olcvx.expressions.rescale import Rescaled
 from olcvx.expressions.sizes import Sizes
 from olcvx.expressions.violations import violation
 from olcvx.sets.integer_solvers import Highs, Limits, Scip
-from olcvx.sets.oracle import Found, Oracle
+from olcvx.sets.oracle import Found, Oracle, Pool
 
 if TYPE_CHECKING:
     from olcvx.sets.action_set import ActionSet
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 _COST_SIZE = 1e3
 # How far a point may break a constraint, as a share of its size. `K.contains` allows as much.
 _OUTSIDE = 1e-6
+# The same for a point that the solver has not vouched for.
+_EXACT = 1e-12
 # A row's entries below this share of its largest do not count towards its scale.
 _NEGLIGIBLE = 1e-8
 
@@ -90,13 +93,40 @@ class IntegerOracle(Oracle):
                 )
             return Found(self._known, floor * unit)
 
-    def broken_by(self, point: Array) -> cp.Constraint | None:
+    def nearest(self, point: Array) -> Array:
+        """The allowed point nearest this x, by the sum of the distances in each entry's unit."""
+        if point.size == self.whole.size:
+            rounded = np.where(self.whole, point.round() + 0.0, point)
+            if self.broken_by(rounded, _EXACT) is None:
+                return rounded
+        with self._lock:
+            target, oracle = self._projector
+            target.value = point.copy()
+            return oracle.ask(0 * point).point
+
+    @cached_property
+    def _projector(self) -> tuple[cp.Parameter, "IntegerOracle"]:
+        K, target = self._K, cp.Parameter(self._K.layout.size)
+        return target, IntegerOracle(K, cp.norm1((K.layout.vector() - target) / K.units))
+
+    def values(self) -> Array:
+        """The present values of K's Parameters, end to end."""
+        return np.concatenate([[], *(trees.value_of(p).ravel() for p in self._K.parameters)])
+
+    def still_allowed(self, pool: Pool) -> Pool:
+        """The pool without the points that a moved Parameter has ruled out."""
+        if np.array_equal(pool.values, values := self.values()):
+            return pool
+        kept = np.array([self.broken_by(p, _EXACT) is None for p in pool.points], dtype=bool)
+        return Pool(pool.points[kept], pool.shares[kept], pool.credit, values)
+
+    def broken_by(self, point: Array, tolerance: float = _OUTSIDE) -> cp.Constraint | None:
         """A constraint that the point breaks as the user wrote it, at the present Parameters."""
         with self._lock:
             self._follow_parameters()
             values = self._layout.values(np.pad(point, (0, self._layout.size - point.size)))
             for rule, levels in self._checks:
-                if violation(rule, values, levels) > _OUTSIDE:
+                if violation(rule, values, levels) > tolerance:
                     return rule
             return None
 

@@ -41,8 +41,6 @@ class LazyStep:
         self._is_cut = not self._K.is_discrete and (
             self._K.oracle is None or model.declared > model.size
         )
-        values = [model.values[key].ravel() for key in model.declaration.in_K]
-        self._values = np.concatenate([[], *values])
 
     def solve(
         self, cost: Array, weight: float, extra: Extra | None, break_ties: bool, start: Pool | None
@@ -75,14 +73,11 @@ class LazyStep:
     def _usable(self, start: Pool | None) -> Pool:
         """The pool to begin with, without the points that a moved Parameter has ruled out."""
         width = self._model.declared if self._K.is_discrete else self._model.size
-        if start is None:
-            calls = 200 + 100 * width  # only a curved hull takes as many
-            return Pool(np.zeros((0, width)), np.zeros(0), calls, self._values)
-        points, shares = start.points.reshape(-1, width), start.shares
-        if not np.array_equal(start.values, self._values) and (integers := self._K.integers):
-            kept = np.array([integers.broken_by(point) is None for point in points], dtype=bool)
-            points, shares = points[kept], shares[kept]
-        return Pool(points, shares, start.credit, self._values)
+        if start is None or not start.shares.size:
+            # Only a curved hull takes as many calls as an exact step may make.
+            calls = 200 + 100 * width if start is None else start.credit
+            start = Pool(np.zeros((0, width)), np.zeros(0), calls, np.zeros(0))
+        return self._K.integers.still_allowed(start) if self._K.integers else start
 
     def _kept(self, pool: Pool) -> Pool:
         spare, used = np.flatnonzero(pool.shares == 0)[-_SPARE:], np.flatnonzero(pool.shares)
@@ -90,11 +85,13 @@ class LazyStep:
         return Pool(pool.points[kept], pool.shares[kept], float(credit), pool.values)
 
     def _linear(self, cost: Array, pool: Pool) -> tuple[Pool, float]:
-        found = self._hull.ask(cost)
-        pool = pool.after(found.point)
+        floor = -np.inf
+        if pool.credit >= 1 or not pool.shares.size:
+            point, floor = self._hull.ask(cost)
+            pool = pool.after(point)
         costs = pool.points[:, : cost.size] @ cost
         shares = 1.0 * (np.arange(costs.size) == costs.argmin())
-        return pool._replace(shares=shares), max(float(costs.min()) - found.floor, 0.0)
+        return pool._replace(shares=shares), max(float(costs.min()) - floor, 0.0)
 
     def _in_domain(self, z: Array) -> bool:
         declaration = self._model.declaration

@@ -1,0 +1,152 @@
+"""The allowed point that is played for a point of a discrete set's hull.
+
+The hull point is written as a mix of allowed points that the learners have already found, and one
+is drawn. Successive draws are maximally coupled, as in the shrinking dartboard (Geulen, Vöcking and
+Winzen, 2010), so the choice changes with the least probability that the two mixes permit.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from olcvx._util.arrays import Array
+from olcvx._util.draws import generator
+from olcvx.errors import SolveError
+from olcvx.losses import Linear, Loss, gradient_of
+from olcvx.sets.action_set import ActionSet
+from olcvx.sets.hull import Lowest, VertexMix
+from olcvx.sets.integer import IntegerOracle
+from olcvx.sets.oracle import Pool
+from olcvx.storage import storable
+
+# The random stream of these draws, apart from a learner's other draws and an adversary's.
+_ROLE = 21
+# A mix has reached the hull point within this share of each entry's size.
+_REACHED = 1e-9
+# A loss is curved once it leaves its tangent by this share of its size.
+_CURVED = 1e-9
+
+
+@storable
+class Choice(NamedTuple):
+    """One round's draw."""
+
+    number: int
+    mean: Array
+    """The point of the hull that the learner chose, and is charged for."""
+    sample: Array
+    """A random allowed point that equals `mean` on average, with its auxiliary entries."""
+    point: Array
+    """What is played: the sample, or the allowed point nearest the mean."""
+    is_nearest: bool = False
+    mix: Pool | None = None
+
+
+@storable
+class Draws(NamedTuple):
+    """All that the outermost learner knows of its draws.
+
+    A curved loss costs more at a sample than at the mean, by `curvature` so far. The nearest
+    allowed point is played in its place for as long as that has cost less, by `rounding`.
+    """
+
+    seed: int | None = None
+    surplus: float = 0.0
+    """What the points played have cost beyond the means. It is part of every bound."""
+    curvature: float = 0.0
+    rounding: float = 0.0
+    last: Choice | None = None
+    earlier: Choice | None = None
+    """The choice of the round before `last`'s, for when that round chooses again."""
+
+    def after_choosing(
+        self, K: ActionSet, number: int, mean: Array, pools: list[Pool], others: list[Array]
+    ) -> "Draws":
+        """With a choice for this round. `mean` mixes the `pools` and the `others`, if any does."""
+        assert K.integers is not None
+        before = self.earlier if self.last and self.last.number == number else self.last
+        mix = _mix(K.integers, K.units, mean, before and before.mix, pools, others)
+        sample = _coupled(K.integers, mix, before, generator(self.seed or 0, number, _ROLE))
+        point, is_nearest = sample, False
+        if self.rounding < self.curvature:
+            with suppress(SolveError):  # a limited solve may find no point
+                point, is_nearest = K.integers.nearest(mean), True
+        last = Choice(number, mean, sample, point[: mean.size], is_nearest, mix)
+        return self._replace(last=last, earlier=before)
+
+    def after_paying(self, choice: Choice, loss: Loss) -> "Draws":
+        """With the loss of that choice's round."""
+        mean, sample, curvature = choice.mean, choice.sample[: choice.mean.size], 0.0
+        expected = loss.value(mean)
+        surplus = float(loss.value(choice.point) - expected)
+        if type(loss) is not Linear:
+            rise = gradient_of(loss, mean) * (sample - mean)
+            curvature = float(loss.value(sample) - expected - rise.sum())
+            curvature *= curvature > _CURVED * (abs(expected) + np.abs(rise).sum())
+        return self._replace(
+            surplus=self.surplus + surplus,
+            curvature=self.curvature + float(curvature),
+            rounding=self.rounding + (surplus if choice.is_nearest else 0.0),
+        )
+
+
+def _mix(
+    oracle: IntegerOracle,
+    units: Array,
+    mean: Array,
+    before: Pool | None,
+    pools: list[Pool],
+    others: Iterable[Array],
+) -> Pool:
+    """Allowed points that average to `mean`, found from the last mix so as to change it little."""
+    padding = (0, oracle.whole.size - mean.size)
+    target, stretch = np.pad(mean, padding), np.pad(1 / units, padding)
+    known = [oracle.still_allowed(pool) for pool in ([before] if before else []) + pools]
+    points = np.vstack([np.zeros((0, target.size)), *(p.points[p.shares > 0] for p in known)])
+    others = iter(others)
+    if not len(points):
+        points = oracle.nearest(next(others, mean))[None]
+    shares = known[0].shares[known[0].shares > 0] if known else np.zeros(0)
+    mix = VertexMix.of(points, np.pad(shares, (0, len(points) - shares.size)), stretch)
+
+    def has_reached() -> bool:
+        return np.abs((mix.point - target) * stretch).max() <= _REACHED
+
+    def approach(lowest: Lowest) -> bool:
+        mix.approach(target, lambda cost: None if has_reached() else lowest(cost), slack=np.inf)
+        return has_reached()
+
+    while not approach(lambda cost: points[(points @ cost).argmin()]):
+        if (other := next(others, None)) is None:
+            approach(lambda cost: oracle.ask(cost).point)
+            break
+        points = np.vstack([points, oracle.nearest(other)])
+    return Pool(mix.vertices, mix.shares, 0.0, oracle.values())
+
+
+def _coupled(
+    oracle: IntegerOracle, mix: Pool, before: Choice | None, rng: np.random.Generator
+) -> Array:
+    """A draw from the mix that keeps the last one's whole numbers as often as it can."""
+    # Points with the same whole numbers form a convex set, so their average is allowed too.
+    keys = [point[oracle.whole].tobytes() for point in mix.points]
+    new, old = _shares_by_key(oracle, mix), {}
+    key, chance = None, rng.random()
+    if before and before.mix:
+        old, key = _shares_by_key(oracle, before.mix), before.sample[oracle.whole].tobytes()
+    if key is None or chance * old[key] >= new.get(key, 0.0):
+        gains = np.array([max(share - old.get(each, 0.0), 0.0) for each, share in new.items()])
+        key = list(new)[rng.choice(gains.size, p=gains / gains.sum())]
+    is_chosen = np.array([each == key for each in keys])
+    first, shares = mix.points[is_chosen][0], mix.shares[is_chosen]
+    return first + shares @ (mix.points[is_chosen] - first) / shares.sum()
+
+
+def _shares_by_key(oracle: IntegerOracle, mix: Pool) -> dict[bytes, float]:
+    shares = defaultdict[bytes, float](float)
+    for point, share in zip(mix.points, mix.shares, strict=True):
+        shares[point[oracle.whole].tobytes()] += share
+    return shares
