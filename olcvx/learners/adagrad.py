@@ -77,6 +77,7 @@ class AdaGrad(Regularized):
         hints: As for `RFTL`.
         prior: As for `RFTL`.
         forgetting: As for `RFTL`.
+        seed: For the draws, if K has boolean or integer variables.
 
     Raises:
         DeclarationError: An option or the penalty cannot be used.
@@ -98,9 +99,8 @@ class AdaGrad(Regularized):
         solver: str | None = None,
         hints: Hints = None,
         prior: Action | None = None,
-        forgetting: float = 1.0,
-    ) -> None:
-        Learner.__init__(self, K)
+        forgetting: float = 1.0, seed: int | None = None) -> None:
+        Learner.__init__(self, K, seed=seed)
         self.geometry = Geometry(K, euclidean, solver, penalty=penalty)
         self.geometry.prepare()
         eta, size = None if eta is None else positive_number(eta, "eta"), K.layout.size

@@ -41,6 +41,7 @@ class GradientDescent(PrimalDual):
         lazy: Whether to play the point nearest −η_t·(g_1 + … + g_t) instead.
         solver: A CVXPY solver to use for every step.
         scale: As for `RFTL`.
+        seed: For the draws, if K has boolean or integer variables.
 
     >>> import olcvx as ol
     >>> learner = GradientDescent(ol.ball(2), eta=1)
@@ -56,7 +57,6 @@ class GradientDescent(PrimalDual):
         *,
         lazy: bool = False,
         solver: str | None = None,
-        scale: float | None = None,
-    ) -> None:
-        super().__init__(K, euclidean, eta, lazy, solver=solver, scale=scale)
+        scale: float | None = None, seed: int | None = None) -> None:
+        super().__init__(K, euclidean, eta, lazy, solver=solver, scale=scale, seed=seed)
         configure(self, is_anchored=eta is None or bool(lazy))

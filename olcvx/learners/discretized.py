@@ -17,6 +17,7 @@ from olcvx.expressions.layout import Action
 from olcvx.geometry.grid import Grid, grid_in
 from olcvx.learners.parts import guarantee
 from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.draws import require_continuous
 from olcvx.learners.parts.driver import VALUE_ROUNDING, Driver, DriverState, Feedback
 from olcvx.learners.parts.minimizer import Minimizer
 from olcvx.learners.parts.protocol import stays_in_K
@@ -81,7 +82,7 @@ class OnGrid(Minimizer):
     def centre(self) -> Step:
         return Step(np.full(self.count, 1 / self.count), -log(self.count), None, 0.0)
 
-    def solve(self, objective: Objective, *, break_ties: bool = True) -> Step:
+    def solve(self, objective: Objective, near: Step | None = None, **options: bool) -> Step:
         allowed, weight = self.allowed, objective.weight
         behind = np.abs(objective.cost - objective.cost.min(where=allowed, initial=np.inf))
         with np.errstate(over="ignore"):
@@ -146,6 +147,7 @@ class Discretized(Learner):
         vectorized: bool = False,
     ) -> None:
         super().__init__(K)
+        require_continuous(K, "Discretized", "they are a grid already. Use ol.RFTL(K, ol.euclidean).")
         self.geometry, self.spacing = K.geometry, positive_number(spacing, "spacing")
         self.vectorized, given = bool(vectorized), None if eta is None else given_rate(eta)
         on_grid = OnGrid(K, grid_in(K, self.spacing))

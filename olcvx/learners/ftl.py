@@ -49,6 +49,7 @@ class FTL(Learner):
         K: The action set.
         start: The first action. Left out, it is the point of K nearest the origin.
         solver: A CVXPY solver to use for every step.
+        seed: For the draws, if K has boolean or integer variables.
 
     Raises:
         DeclarationError: `start` lies outside K.
@@ -65,9 +66,8 @@ class FTL(Learner):
     not_saved = ("_FTL__hindsight",)
 
     def __init__(
-        self, K: ActionSet, start: Action | None = None, *, solver: str | None = None
-    ) -> None:
-        super().__init__(K)
+        self, K: ActionSet, start: Action | None = None, *, solver: str | None = None, seed: int | None = None) -> None:
+        super().__init__(K, seed=seed)
         self.geometry = Geometry(K, euclidean, solver)
         self.__hindsight = Hindsight(self.geometry, for_steps=True)
         first = self.geometry.centre.point if start is None else starting_point(K, start)

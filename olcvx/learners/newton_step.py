@@ -84,6 +84,7 @@ class OnlineNewtonStep(Regularized):
         hints: As for `RFTL`.
         prior: As for `RFTL`.
         forgetting: As for `RFTL`.
+        seed: For the draws, if K has boolean or integer variables.
 
     Raises:
         DeclarationError: x has too many entries, or an option cannot be used.
@@ -106,9 +107,8 @@ class OnlineNewtonStep(Regularized):
         solver: str | None = None,
         hints: Hints = None,
         prior: Action | None = None,
-        forgetting: float = 1.0,
-    ) -> None:
-        Learner.__init__(self, K)
+        forgetting: float = 1.0, seed: int | None = None) -> None:
+        Learner.__init__(self, K, seed=seed)
         if (size := K.layout.size) > SIZE_LIMIT:
             raise DeclarationError(
                 f"Online Newton Step keeps a dense matrix, so x may have {SIZE_LIMIT:,} entries; "

@@ -27,6 +27,7 @@ class PrimalDual(RFTL):
         scale: What the self-tuned rate takes for max R − min R.
         forgetting: A factor in (0, 1] on the past in each round.
         hints: A guess at each round's loss.
+        seed: For the draws, if K has boolean or integer variables.
 
     Raises:
         DeclarationError: R is not convex, or an option cannot be used.
@@ -51,9 +52,8 @@ class PrimalDual(RFTL):
         solver: str | None = None,
         scale: float | None = None,
         forgetting: float = 1.0,
-        hints: Hints = None,
-    ) -> None:
-        super().__init__(K, R, eta, solver=solver, scale=scale, forgetting=forgetting, hints=hints)
+        hints: Hints = None, seed: int | None = None) -> None:
+        super().__init__(K, R, eta, solver=solver, scale=scale, forgetting=forgetting, hints=hints, seed=seed)
         configure(self, {"lazy": bool(lazy) or None}, form="lazy" if lazy else "greedy")
 
     @property

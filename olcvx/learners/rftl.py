@@ -25,6 +25,7 @@ class RFTL(Regularized):
         scale: What the self-tuned rate takes for max R − min R. Left out, it is estimated.
         prior: A linear cost that counts as seen before the first round.
         forgetting: A factor in (0, 1] on the past in each round. Below 1 there is no bound.
+        seed: For the draws, if K has boolean or integer variables.
 
     Raises:
         DeclarationError: R or the penalty is not convex, or an option cannot be used.

@@ -76,7 +76,7 @@ class Record:
         self.paid: list[float] = []
         self.numbers: list[int] = []
         self.spends: list[Spends] = []
-        self.entries = [learner.bound_entry()]
+        self.entries = [learner.protocol.bound_entry()]
         self.arrival: Indices | None = None
         self.skipped = 0
         self.is_part = self.had_delay = False
@@ -91,7 +91,7 @@ class Record:
         record.end, losses = copy.copy(learner), tally.losses or LossSum(size)
         if learner.geometry is not None and learner.geometry.penalty is not None:
             losses = losses.plus_penalty(Penalty(learner.geometry).loss, tally.rounds)
-        entry, paid = record.end.bound_entry(), tally.paid
+        entry, paid = record.end.protocol.bound_entry(), tally.paid
         record.totals = Totals(tally.rounds, losses, paid, 0.0, abs(paid), entry, tally.ledger)
         return record
 
@@ -132,7 +132,7 @@ class Record:
             total,
             before.rounding + lost if lost == lost else 0.0,
             before.volume + abs(paid),
-            self.end.bound_entry(),
+            self.end.protocol.bound_entry(),
             entered(before.ledger, played.spends, action.size),
         )
         if self.keep:
@@ -237,6 +237,8 @@ class Record:
         u = Comparator(arrived, lambda point: by_arrival(regret_to(point)))
         if (curve := self.end.proved_bound(self.start, self.entries, u)) is None:
             return None
+        if self.end.K.is_discrete:
+            curve = curve + [entry.surplus - self.entries[0].surplus for entry in self.entries[1:]]
         if order is None:
             return curve + self._surcharges(points)
         # When the last loss of the first rounds came, the bound also covered some later rounds.

@@ -11,6 +11,7 @@ BOOKKEEPING = {
     "stale": "is_stale",
     "labels": "labels",
     "tickets": "tickets",
+    "discrete_draws": "draws",
 }
 
 # The fields of a learner's state, by a class that it derives from. None marks a field that is

@@ -159,7 +159,7 @@ class _Change:
 
     def apply(self) -> None:
         learner, protocol, book = self.learner, self.learner.protocol, self.book
-        fresh = protocol.own
+        fresh, draws = protocol.own, protocol.book.draws
         vars(learner).update(self.attributes)
         if book.version is not None:  # None makes the learner follow the Parameters
             book = book.replace(version=version_of(family(learner)))
@@ -170,7 +170,7 @@ class _Change:
                 book = book.replace(labels=self.entries.labels)
             else:
                 is_new = np.zeros(learner.K.layout.size, dtype=bool)
-            protocol.book = book.replace(played=None, tally=None, start=None)
+            protocol.book = book.replace(played=None, tally=None, start=None, draws=draws)
             protocol.own = own.adapted(learner, fresh, is_new) if hasattr(own, "adapted") else own
         if after_load := optional(learner, "after_load"):
             after_load()

@@ -97,6 +97,8 @@ class Book(Value):
     """A copy of the learner from before the first round of `tally`."""
     has_warned: bool = False
     """Whether the user has been told of an outlier."""
+    draws: Any = None
+    """The `Draws` of allowed points, if K is discrete."""
 
 
 class Holder:

@@ -9,8 +9,10 @@ import numpy as np
 
 from olcvx import storage
 from olcvx._util.arrays import Array
+from olcvx._util.draws import settled_seed
 from olcvx.errors import DeclarationError, InputError
 from olcvx.expressions.layout import Action
+from olcvx.learners.parts.draws import Draws
 from olcvx.learners.parts.inputs import labelled
 from olcvx.learners.parts.protocol import Protocol
 from olcvx.learners.parts.records import Comparator, Entry, Round
@@ -31,6 +33,7 @@ class Learner(storage.Stateful, ABC, holder=Protocol):
 
     Args:
         K: The action set.
+        seed: For the draws on a discrete K. Left out, it is that of a learner inside, or else fixed.
 
     Raises:
         DeclarationError: K is not an `ActionSet`.
@@ -51,21 +54,26 @@ class Learner(storage.Stateful, ABC, holder=Protocol):
         @property
         def protocol(self) -> Protocol: ...
 
-    def __init__(self, K: ActionSet) -> None:
+    def __init__(self, K: ActionSet, *, seed: int | None = None) -> None:
         if not isinstance(K, ActionSet):
             raise DeclarationError(
                 "K must be an ActionSet, such as ol.ActionSet(x, constraints); "
                 f"got {type(K).__name__}."
             )
         self.K = K
+        if K.is_discrete:
+            draws = Draws(None if seed is None else settled_seed(seed))
+            self.protocol.book = self.protocol.book.replace(draws=draws)
 
     # What a user calls.
 
-    def predict(self, *, labels: bool = False, **context: Any) -> Action:
+    def predict(self, *, labels: bool = False, mean: bool = False, **context: Any) -> Action:
         """This round's action. It stands until `update`, or until a Parameter changes.
 
         Args:
             labels: Whether to return a pandas object, with the labels of the losses seen so far.
+            mean: On a discrete K, whether to return the point of the hull that the action is
+                drawn from. The draw is still what is charged.
             **context: What is known before acting: `features`, `awake`, `hint` or `holdings`.
                 Each goes to the learners in the stack that take it.
 
@@ -82,7 +90,7 @@ class Learner(storage.Stateful, ABC, holder=Protocol):
                 "from the losses, so give those as a pandas Series."
             )
         given = context and {name: item for name, item in context.items() if item is not None}
-        action = self.K.layout.unflatten(self.protocol.flat_action(given))
+        action = self.K.layout.unflatten(self.protocol.action(given, mean=mean))
         return labelled(action, self.protocol.labels, self.K) if labels else action
 
     def update(self, loss: Any, *, ticket: int | None = None) -> None:
@@ -111,7 +119,7 @@ class Learner(storage.Stateful, ABC, holder=Protocol):
         >>> learner.predict(), learner.open_tickets
         (array([0.25, 0.75]), [1])
         """
-        return self.protocol.defer()
+        return self.protocol.defer(is_outermost=True)
 
     def cancel(self, ticket: int) -> None:
         """Give up the loss of a deferred round. Nothing is learned from it.

@@ -8,19 +8,20 @@ Winzen, 2010), so the choice changes with the least probability that the two mix
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from olcvx._util.arrays import Array
 from olcvx._util.draws import generator
-from olcvx.errors import SolveError
+from olcvx.errors import DeclarationError, SolveError
 from olcvx.losses import Linear, Loss, gradient_of
 from olcvx.sets.action_set import ActionSet
 from olcvx.sets.hull import Lowest, VertexMix
 from olcvx.sets.integer import IntegerOracle
 from olcvx.sets.oracle import Pool
 from olcvx.storage import storable
+from olcvx.storage.stateful import family
 
 # The random stream of these draws, apart from a learner's other draws and an adversary's.
 _ROLE = 21
@@ -63,13 +64,21 @@ class Draws(NamedTuple):
     """The choice of the round before `last`'s, for when that round chooses again."""
 
     def after_choosing(
-        self, K: ActionSet, number: int, mean: Array, pools: list[Pool], others: list[Array]
+        self, learner: Any, number: int, mean: Array, follows_parameters: bool
     ) -> "Draws":
-        """With a choice for this round. `mean` mixes the `pools` and the `others`, if any does."""
-        assert K.integers is not None
-        before = self.earlier if self.last and self.last.number == number else self.last
-        mix = _mix(K.integers, K.units, mean, before and before.mix, pools, others)
-        sample = _coupled(K.integers, mix, before, generator(self.seed or 0, number, _ROLE))
+        """With a choice for this round, if the last one does not stand."""
+        K, before = learner.K, self.last
+        if before and before.mix and before.number == number:
+            is_stale = follows_parameters and not np.array_equal(
+                before.mix.values, K.integers.values()
+            )
+            if np.array_equal(before.mean, mean) and not is_stale:
+                return self
+            before = self.earlier
+        members = [each.protocol for each in _on_same_set(learner)]
+        seeds = (each.book.draws.seed for each in members if each.book.draws.seed is not None)
+        mix = _mix(K.integers, K.units, mean, before and before.mix, *_sources(members))
+        sample = _coupled(K.integers, mix, before, generator(next(seeds, 0), number, _ROLE))
         point, is_nearest = sample, False
         if self.rounding < self.curvature:
             with suppress(SolveError):  # a limited solve may find no point
@@ -91,6 +100,32 @@ class Draws(NamedTuple):
             curvature=self.curvature + float(curvature),
             rounding=self.rounding + (surplus if choice.is_nearest else 0.0),
         )
+
+
+def require_continuous(K: ActionSet, learner: str, remedy: str) -> None:
+    """Refuse a discrete K for a learner whose promise a draw would break."""
+    if K.is_discrete:
+        raise DeclarationError(f"{learner} takes no boolean or integer variables, since {remedy}")
+
+
+def _on_same_set(learner: Any) -> list[Any]:
+    """The learner and those inside it whose actions it may mix."""
+    variables = [v.shape for v in learner.K.variables]
+    inside = (each for each in family(learner) if each.protocol.book.draws is not None)
+    return [each for each in inside if [v.shape for v in each.K.variables] == variables]
+
+
+def _sources(members: list[Any]) -> tuple[list[Pool], list[Array]]:
+    """The pools that the members' actions mix, and the actions of those that keep none."""
+    pools, others = [], []
+    for member in members:
+        if len(_on_same_set(member.learner)) > 1:
+            continue
+        if member.driver is not None:
+            pools.append(member.own.step.pool)
+        elif member.played is not None:
+            others.append(member.played)
+    return pools, others
 
 
 def _mix(
@@ -119,7 +154,10 @@ def _mix(
         mix.approach(target, lambda cost: None if has_reached() else lowest(cost), slack=np.inf)
         return has_reached()
 
-    while not approach(lambda cost: points[(points @ cost).argmin()]):
+    def cheapest_known(cost: Array) -> Array:
+        return points[(points @ cost).argmin()]
+
+    while not approach(cheapest_known):
         if (other := next(others, None)) is None:
             approach(lambda cost: oracle.ask(cost).point)
             break

@@ -139,12 +139,12 @@ class Driver:
 
     def leader(self, rule: Rule, state: Any) -> Step:
         """The minimizer of the state's objective."""
-        return state.leader or self.minimizer.solve(rule.objective(state))
+        return state.leader or self.minimizer.solve(rule.objective(state), state.step)
 
     def act(self, rule: Rule, state: Any, hinted: Objective | None = None) -> Any:
         """The state with this round's `step`: the leader, or the minimizer with a hint in it."""
         if hinted is not None:
-            return state.replace(step=self.minimizer.solve(hinted), is_overtaken=False)
+            return state.replace(step=self.minimizer.solve(hinted, state.leader or state.step), is_overtaken=False)
         step = self.leader(rule, state)
         return state.replace(leader=step, step=step, is_overtaken=False)
 
@@ -200,7 +200,7 @@ class Driver:
             weight = state.rate.after(weight, 0.0, feedback.number)
         if weight != state.weight:
             objective = rule.objective(state := self._reweighted(state, weight))
-        ahead = minimizer.solve(objective, break_ties=self.form == "proximal")
+        ahead = minimizer.solve(objective, played, break_ties=self.form == "proximal")
         excess = minimizer.excess(before, played, ahead)
         if weight != before.weight:
             base = None if self.is_anchored else played
@@ -276,7 +276,19 @@ class Driver:
         if after == 0 and state.count and excess <= rounding:
             # The step played still leads, and it has the exact zeros.
             leader = state.step._replace(gap=ahead.gap + max(excess, 0.0))
-        return self._reweighted(state.replace(leader=leader), after)
+        state = self._reweighted(state.replace(leader=leader), after)
+        if leader is None and ahead.pool is not None:
+            state = state.replace(leader=self._from_pool(rule.objective(state), ahead, weight))
+        return state
+
+    def _from_pool(self, objective: Objective, ahead: Step, weight: float) -> Step:
+        """The lazy step once the weight has changed, which the lazy form takes with no new call."""
+        step = self.minimizer.solve(objective, ahead, is_free=self.form == "lazy")
+        if isfinite(step.gap) or objective.weight < weight:
+            return step
+        # The minimum has risen by at least the added weight times min R, and `ahead` is in the pool.
+        rise = (objective.weight - weight) * self.height(ahead.point, ahead.value)
+        return step._replace(gap=ahead.gap + rise)
 
     def _reweighted(self, state: Any, weight: float) -> Any:
         if self.form != "greedy":

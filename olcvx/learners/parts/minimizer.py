@@ -36,14 +36,24 @@ class Minimizer:
         """The step that minimizes R alone, which is x_1."""
         return self.geometry.centre
 
-    def solve(self, objective: Objective, *, break_ties: bool = True) -> Step:
-        """The minimizer of an objective over K."""
+    def solve(
+        self, objective: Objective, near: Step | None = None, *, break_ties: bool = True, is_free: bool = False
+    ) -> Step:
+        """The minimizer of an objective over K.
+
+        Where K is the hull of an oracle's answers, the step is lazy, from the pool of `near`. One
+        that `is_free` brings no further calls of the oracle.
+        """
         cost, weight, count, metric = objective
         penalty = self.penalty if count else None
         if not (weight or penalty or cost.any() or (metric is not None and metric.any())):
             return self.centre._replace(gap=0.0)
+        start = None
+        if hull := self.geometry.K.hull:
+            start = (near and near.pool) or self.centre.pool
+            start = start if is_free or start is None else start.funded(hull)
         step = self.geometry.step(
-            cost, weight=weight, penalty_weight=count, metric=metric, break_ties=break_ties
+            cost, weight=weight, penalty_weight=count, metric=metric, break_ties=break_ties, start=start
         )
         return step if penalty is None else penalty.sparsified(step)
 

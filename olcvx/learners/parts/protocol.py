@@ -10,7 +10,7 @@ from olcvx._util.arrays import Array
 from olcvx.errors import DeclarationError, InputError, OlcvxError, warn
 from olcvx.learners.parts import outliers
 from olcvx.learners.parts.inputs import checked_action
-from olcvx.learners.parts.records import Round
+from olcvx.learners.parts.records import Entry, Round
 from olcvx.learners.parts.tally import Tally
 from olcvx.losses import Loss, Sleepers, aligned
 from olcvx.losses.labels import Labels
@@ -106,6 +106,22 @@ class Protocol(Holder):
         finally:
             self.is_busy = was_busy
 
+    def action(self, context: Mapping[str, Any] | None = None, *, mean: bool = False) -> Array:
+        """`flat_action` for the outermost learner, which on a discrete K plays a draw from it."""
+        action = self.flat_action(context)
+        if self.book.draws is None:
+            return action
+        try:
+            choice = self._choice(action, follows_parameters=True)
+        except OlcvxError as error:
+            self._fail(error, self.book.rounds + 1)
+        return action if mean else choice.point
+
+    def bound_entry(self) -> Entry:
+        """The learner's entry, with what its draws have cost."""
+        entry, draws = self.learner.bound_entry(), self.book.draws
+        return entry if draws is None else entry._replace(surplus=draws.surplus)
+
     def tell(self, name: str, value: Any) -> bool:
         """Hand one item of context to all in the stack that take it, and say whether any does."""
         takers = [member.protocol.tell(name, value) for member in told_with(self.learner)]
@@ -134,7 +150,7 @@ class Protocol(Holder):
         try:
             start = self.book.start if self.book.tally else copy.copy(learner)
             outliers.take_report()
-            played = self._play_round(loss, ticket, spend, learners)
+            played = self._play_round(loss, ticket, spend, learners, is_outermost=True)
             book = self.book
             if has_outlier := outliers.take_report() and not book.has_warned:
                 warn(
@@ -159,16 +175,17 @@ class Protocol(Holder):
         except BaseException as error:
             self._fail(error, None, before)
 
-    def _play_round(self, loss: Any, ticket: Any, spend: Any, learners: list[Any]) -> Round:
+    def _play_round(
+        self, loss: Any, ticket: Any, spend: Any, learners: list[Any], is_outermost: bool = False
+    ) -> Round:
         learner, waiting = self.learner, None if ticket is None else self._waiting(ticket)
         number = self.book.rounds + 1 if waiting is None else waiting.number
         was_busy, self.is_busy = self.is_busy, True
         try:
             if waiting is None:
                 loss = learner.read_loss(loss)
-                action = self._action_to_charge(learners)
-                self.settling = Round(number, action, loss, learner.fee_for(action), spend=spend)
-                learner.observe(loss, action)
+                self.settling = self._round(loss, spend, learners, is_outermost)
+                learner.observe(loss, self.settling.action)
                 self.book = self.book.replace(played=None, rounds=number, last_round=self.settling)
             else:
                 self._notice_parameters(learners)
@@ -176,21 +193,41 @@ class Protocol(Holder):
                 self.settling = waiting._replace(loss=learner.read_loss(loss), spend=spend)
                 learner.observe(self.settling.loss, waiting.action)
                 self._close_ticket(number, is_stale=True, last_round=self.settling)
-            return self.settling
+            return self.settling if self.settling.choice is None else self._as_drawn(self.settling)
         except OlcvxError as error:
             self._fail(error, number)
         finally:
             self.settling, self.is_busy = None, was_busy
 
-    def defer(self, spend: Any = None) -> int:
+    def _round(self, loss: Any, spend: Any, learners: list[Any], is_outermost: bool) -> Round:
+        action, choice = self._action_to_charge(learners), None
+        if is_outermost and self.book.draws is not None:
+            choice = self._choice(action)
+            choice = choice._replace(sample=choice.sample[: action.size], mix=None)
+        fee = self.learner.fee_for(action)
+        return Round(self.book.rounds + 1, action, loss, fee, spend=spend, choice=choice)
+
+    def _choice(self, mean: Array, *, follows_parameters: bool = False) -> Any:
+        book = self.book
+        draws = book.draws.after_choosing(self.learner, book.rounds + 1, mean, follows_parameters)
+        self.book = book.replace(draws=draws)
+        return draws.last
+
+    def _as_drawn(self, settled: Round) -> Round:
+        """The round as it was really played, with what that cost entered in the bound."""
+        played = settled._replace(action=settled.choice.point)
+        draws = self.book.draws and self.book.draws.after_paying(settled.choice, settled.loss)
+        self.book = self.book.replace(draws=draws, last_round=played)
+        return played
+
+    def defer(self, spend: Any = None, *, is_outermost: bool = False) -> int:
         """End the round without its loss, and return its ticket."""
         learner, number = self.learner, self.book.rounds + 1
         learners = family(learner)
         before = state_of(learner, learners)
         was_busy, self.is_busy = self.is_busy, True
         try:
-            action = self._action_to_charge(learners)
-            self.settling = Round(number, action, None, learner.fee_for(action), spend=spend)
+            self.settling = self._round(None, spend, learners, is_outermost)
             note = learner.postpone()
             waiting = self.settling._replace(is_late=True, note=note, spend=None)
             tickets = {**self.book.tickets, number: waiting}

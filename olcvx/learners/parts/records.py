@@ -29,6 +29,8 @@ class Round(NamedTuple):
     """The round's `Spends`, if the learner has budgets."""
     spend: Any = None
     """What was given as the spend, to `update` or to `defer`."""
+    choice: Any = None
+    """On a discrete K, the outermost learner's `Choice`. Its hooks have the mean as `action`."""
 
 
 class Objective(NamedTuple):
@@ -56,6 +58,8 @@ class Entry(NamedTuple):
     """The bound also has slope·u, as for the parts of outliers that were not learned."""
     restarts: int = 0
     """How many times the learner has dropped what it had learned."""
+    surplus: float = 0.0
+    """What the draws on a discrete K have cost beyond their means."""
 
 
 class ComparatorTerm(NamedTuple):

@@ -60,13 +60,12 @@ class Regularized(Learner):
         solver: str | None = None,
         scale: float | None = None,
         prior: Action | None = None,
-        forgetting: float = 1.0,
-    ) -> None:
+        forgetting: float = 1.0, seed: int | None = None) -> None:
         if R is None:
             raise DeclarationError(
                 "R is None. Give a regularizer such as ol.euclidean, or use FTL."
             )
-        super().__init__(K)
+        super().__init__(K, seed=seed)
         self.geometry = R if isinstance(R, Geometry) else Geometry(K, R, solver, penalty=penalty)
         rate = choose_rate(self.geometry, eta, scale)
         driver = Driver(
