@@ -13,6 +13,7 @@ from olcvx.errors import InputError
 from olcvx.expressions.layout import Action
 from olcvx.geometry.barrier import Barrier, Ellipsoid, barrier_of
 from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.draws import require_continuous
 from olcvx.learners.parts.lengths import ROUNDING, resumed
 from olcvx.learners.parts.outliers import Guard
 from olcvx.learners.parts.protocol import stays_in_K
@@ -93,6 +94,8 @@ class Bandit(Learner):
 
     def __init__(self, K: ActionSet, seed: Any = None) -> None:
         super().__init__(K)
+        require_continuous(K, "Bandit", "it must probe around its action. Give whole losses to ol.RFTL, or use continuous "
+ "variables.")
         self.state = BanditState(seed=settled_seed(seed), total=np.zeros(K.layout.size))
         barrier_of(K.geometry)  # so that a set with none fails now
 

@@ -39,6 +39,7 @@ class Budgeted(Wrapper):
         budget: The mean spend allowed per round, or a list or dict of several. A Parameter may
             change between rounds, which moves the best action: hold a learner that follows one,
             such as `Tracking`. For a floor on some quantity, negate it and its budget.
+        seed: For the draws, if K has boolean or integer variables.
 
     Raises:
         DeclarationError: A budget is no finite number, or `learner` cannot be held.
@@ -58,8 +59,8 @@ class Budgeted(Wrapper):
     not_saved = ("_budgets",)
     holds_also = (Sleeping,)
 
-    def __init__(self, learner: Learner, *, budget: Any) -> None:
-        super().__init__(learner)
+    def __init__(self, learner: Learner, *, budget: Any, seed: int | None = None) -> None:
+        super().__init__(learner, seed=seed)
         self._budgets = Budgets.declared(budget)
         self.state = Pacing.blank(self._budgets.values().size, self.K.layout.size)
 
@@ -96,7 +97,7 @@ class Budgeted(Wrapper):
 
     def defer(self, spend: Any = None) -> int:
         """End the round without its loss, and return a ticket. A `spend` counts at once."""
-        return self.protocol.defer(spend)
+        return self.protocol.defer(spend, is_outermost=True)
 
     @stays_in_K
     def next_action(self) -> Array:
@@ -179,7 +180,8 @@ class Budgeted(Wrapper):
         )
         if state.units is None:
             state = state.replace(units=self.K.units, origin=action)
-        amounts = np.array([finite_value(excess, action) for excess in excesses])
+        played = choice.point if (choice := self.round_in_hand.choice) else action
+        amounts = np.array([finite_value(excess, played) for excess in excesses])
         slopes = np.array([length_at(self.K, excess, action, state.units) for excess in excesses])
         amounts[np.abs(amounts) <= ROUNDING * np.abs(budgets)] = 0.0
         floors = state.floors and list(map(floor_with, state.floors, excesses, repeat(action)))

@@ -52,6 +52,7 @@ class Ensemble(Learner):
         learners: One or more learners on the same set.
         forgetting: A factor in (0, 1] on the members' past results. Below 1 the mix follows
             whichever has done well lately, and there is no bound.
+        seed: For the draws, if K has boolean or integer variables.
 
     Attributes:
         members: The learners, in the order given.
@@ -68,9 +69,9 @@ class Ensemble(Learner):
     (array([0., 1.]), True)
     """
 
-    def __init__(self, learners: Iterable[Learner], *, forgetting: float = 1.0) -> None:
+    def __init__(self, learners: Iterable[Learner], *, forgetting: float = 1.0, seed: int | None = None) -> None:
         self.members = _checked(learners)
-        super().__init__(self.members[0].K)
+        super().__init__(self.members[0].K, seed=seed)
         count = len(self.members)
         self.top = RFTL(simplex(count), entropy, scale=log(count) or 1.0, forgetting=forgetting)
         self.state = EnsembleState(lends_bound=np.ones(count, dtype=bool), stability=0.0)

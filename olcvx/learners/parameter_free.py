@@ -68,6 +68,7 @@ class ParameterFree(Learner):
     Args:
         K: The action set. The first action is its point nearest the origin.
         solver: A CVXPY solver to use for every projection.
+        seed: For the draws, if K has boolean or integer variables.
 
     Raises:
         UnboundedError: From `predict`, once losses that fall without limit take x past 1e100.
@@ -83,8 +84,8 @@ class ParameterFree(Learner):
     state: BettingState
     geometry: Geometry
 
-    def __init__(self, K: ActionSet, *, solver: str | None = None) -> None:
-        super().__init__(K)
+    def __init__(self, K: ActionSet, *, solver: str | None = None, seed: int | None = None) -> None:
+        super().__init__(K, seed=seed)
         self.geometry = Geometry(K, euclidean, solver)
         self.geometry.prepare()
         zeros: dict[str, Any] = dict.fromkeys(_SUMS, np.zeros(K.layout.size))

@@ -12,6 +12,7 @@ from olcvx.errors import DeclarationError, EmptySetError, InputError
 from olcvx.expressions.layout import Action
 from olcvx.geometry.geometry import Geometry
 from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.draws import require_continuous
 from olcvx.learners.parts.faces import Faces, handover_at, marginal_handover, simplex_prices
 from olcvx.learners.parts.lengths import along
 from olcvx.learners.parts.protocol import before_acting, stays_in_K
@@ -87,6 +88,7 @@ class Sleeping(Wrapper):
 
     def __init__(self, learner: Learner) -> None:
         super().__init__(learner)
+        require_continuous(self.K, "Sleeping", "a draw could use an entry that is asleep. Write x <= awake in K, with a Parameter.")
         if any(isinstance(each, Switching) for each in family(learner)):
             raise DeclarationError(
                 "Sleeping cannot hold Switching: an entry that falls asleep drops to 0 at once, "

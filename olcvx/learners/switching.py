@@ -16,6 +16,7 @@ from olcvx.expressions import trees
 from olcvx.expressions.layout import Action
 from olcvx.geometry.geometry import Geometry
 from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.draws import require_continuous
 from olcvx.learners.parts.inputs import finite_value, flat_in_order, starting_point
 from olcvx.learners.parts.lengths import ROUNDING
 from olcvx.learners.parts.protocol import before_acting, stays_in_K
@@ -115,6 +116,9 @@ class Switching(Wrapper):
         drift: Callable[[Action, Loss], Action] | None = None,
     ) -> None:
         super().__init__(learner)
+        require_continuous(
+ self.K, "Switching", "a draw moves by more than its mean. Leave Switching out, as a draw is kept for as long "
+ "as it can be, or limit cp.norm1(x - last) in K, with a Parameter.")
         if cost is None and limit is None:
             raise DeclarationError("Switching needs a cost, a limit, or both.")
         if norm not in ("inf", inf) and positive_number(norm, "norm") < 1:

@@ -37,6 +37,7 @@ class Tracking(Ensemble):
         R: The regularizer, as for `RFTL`.
         solver: A CVXPY solver to use for every step.
         scale: As for `RFTL`.
+        seed: For the draws, if K has boolean or integer variables.
 
     Raises:
         DeclarationError: As for `RFTL`.
@@ -52,13 +53,12 @@ class Tracking(Ensemble):
     geometry: Geometry
 
     def __init__(
-        self, K: ActionSet, R: Any, *, solver: str | None = None, scale: float | None = None
-    ) -> None:
+        self, K: ActionSet, R: Any, *, solver: str | None = None, scale: float | None = None, seed: int | None = None) -> None:
         plain = RFTL(K, R, solver=solver, scale=scale)
         R, options = plain.geometry.R, dict[str, Any](solver=solver, scale=scale)
         voters = [RFTL(K, R, forgetting=1 - 1 / memory, **options) for memory in _MEMORIES]
         vote = Vote([*voters, RFTL(K, R, **options)], forgetting=1 - 1 / _VOTE_MEMORY)
-        super().__init__([plain, PrimalDual(K, R, **options), vote])
+        super().__init__([plain, PrimalDual(K, R, **options), vote], seed=seed)
         shares = self.top.K
         self.top = RFTL(shares, cp.sum(cp.rel_entr(shares.x, _PRIOR)), scale=log(3))
         self.geometry = plain.geometry

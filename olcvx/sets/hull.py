@@ -68,7 +68,7 @@ class VertexMix:
             gap = float(gradient @ (point - vertex))
             sizes = (np.abs(point) + np.abs(target)) * self._stretch**2
             if gap <= _ROUNDING * (sizes @ np.abs(point - vertex)):
-                if gap < -slack * (sizes @ (np.abs(point) + np.abs(vertex))):
+                if gap / slack < -(sizes @ (np.abs(point) + np.abs(vertex))):
                     raise DeclarationError(NOT_LEAST)
                 return max(gap, 0.0)
             if not self._add(vertex):

@@ -97,9 +97,9 @@ def test_draws_average_to_the_mean_and_change_no_more_than_it_does():
 def test_a_curved_loss_is_met_with_a_point_near_the_mean():
     order = cp.Variable(1, integer=True, bounds=[0, 100])
     demand = np.random.default_rng(3).normal(37, 3, 60)
-    run = ol.play(ol.RFTL(ol.ActionSet(order), E), [ol.Pinball([1], d, 0.5) for d in demand])
-    assert (run.actions == run.actions.round()).all()
-    assert np.abs(run.actions[30:] - 37).mean() < 6
+    losses = [ol.Pinball([1], each, 0.5) for each in demand]
+    run, free = (ol.play(ol.RFTL(K, E), losses) for K in (ol.ActionSet(order), ol.box([0], 100)))
+    assert run.actions[5:].tolist() == free.actions[5:].round().tolist()
     assert run.regret <= run.bound
 
 

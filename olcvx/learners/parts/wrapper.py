@@ -20,7 +20,7 @@ class Wrapper(Learner):
     holds_also: ClassVar[tuple[type, ...]] = ()
     """The kinds of learner to which this one gives what their `why_not_inside` asks for."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: Learner, *, seed: int | None = None) -> None:
         if not isinstance(learner, Learner):
             is_class = isinstance(learner, type)
             found = f"the class {learner.__name__}" if is_class else type(learner).__name__
@@ -32,7 +32,7 @@ class Wrapper(Learner):
             raise DeclarationError(
                 f"{type(self).__name__} cannot hold {type(learner).__name__}: {reason}"
             )
-        super().__init__(learner.K)
+        super().__init__(learner.K, seed=seed)
         learner.protocol.follow_parameters()
         self.inner, self.geometry = learner, learner.geometry
         self.state = State(stability=0.0)
