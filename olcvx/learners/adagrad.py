@@ -99,7 +99,9 @@ class AdaGrad(Regularized):
         solver: str | None = None,
         hints: Hints = None,
         prior: Action | None = None,
-        forgetting: float = 1.0, seed: int | None = None) -> None:
+        forgetting: float = 1.0,
+        seed: int | None = None,
+    ) -> None:
         Learner.__init__(self, K, seed=seed)
         self.geometry = Geometry(K, euclidean, solver, penalty=penalty)
         self.geometry.prepare()

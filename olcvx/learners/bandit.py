@@ -94,8 +94,12 @@ class Bandit(Learner):
 
     def __init__(self, K: ActionSet, seed: Any = None) -> None:
         super().__init__(K)
-        require_continuous(K, "Bandit", "it must probe around its action. Give whole losses to ol.RFTL, or use continuous "
- "variables.")
+        require_continuous(
+            K,
+            "Bandit",
+            "it must probe around its action. Give whole losses to ol.RFTL, or use continuous "
+            "variables.",
+        )
         self.state = BanditState(seed=settled_seed(seed), total=np.zeros(K.layout.size))
         barrier_of(K.geometry)  # so that a set with none fails now
 

@@ -57,6 +57,8 @@ class GradientDescent(PrimalDual):
         *,
         lazy: bool = False,
         solver: str | None = None,
-        scale: float | None = None, seed: int | None = None) -> None:
+        scale: float | None = None,
+        seed: int | None = None,
+    ) -> None:
         super().__init__(K, euclidean, eta, lazy, solver=solver, scale=scale, seed=seed)
         configure(self, is_anchored=eta is None or bool(lazy))

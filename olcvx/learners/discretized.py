@@ -147,7 +147,9 @@ class Discretized(Learner):
         vectorized: bool = False,
     ) -> None:
         super().__init__(K)
-        require_continuous(K, "Discretized", "they are a grid already. Use ol.RFTL(K, ol.euclidean).")
+        require_continuous(
+            K, "Discretized", "they are a grid already. Use ol.RFTL(K, ol.euclidean)."
+        )
         self.geometry, self.spacing = K.geometry, positive_number(spacing, "spacing")
         self.vectorized, given = bool(vectorized), None if eta is None else given_rate(eta)
         on_grid = OnGrid(K, grid_in(K, self.spacing))

@@ -69,7 +69,9 @@ class Ensemble(Learner):
     (array([0., 1.]), True)
     """
 
-    def __init__(self, learners: Iterable[Learner], *, forgetting: float = 1.0, seed: int | None = None) -> None:
+    def __init__(
+        self, learners: Iterable[Learner], *, forgetting: float = 1.0, seed: int | None = None
+    ) -> None:
         self.members = _checked(learners)
         super().__init__(self.members[0].K, seed=seed)
         count = len(self.members)

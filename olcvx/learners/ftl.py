@@ -66,7 +66,13 @@ class FTL(Learner):
     not_saved = ("_FTL__hindsight",)
 
     def __init__(
-        self, K: ActionSet, start: Action | None = None, *, solver: str | None = None, seed: int | None = None) -> None:
+        self,
+        K: ActionSet,
+        start: Action | None = None,
+        *,
+        solver: str | None = None,
+        seed: int | None = None,
+    ) -> None:
         super().__init__(K, seed=seed)
         self.geometry = Geometry(K, euclidean, solver)
         self.__hindsight = Hindsight(self.geometry, for_steps=True)

@@ -107,7 +107,9 @@ class OnlineNewtonStep(Regularized):
         solver: str | None = None,
         hints: Hints = None,
         prior: Action | None = None,
-        forgetting: float = 1.0, seed: int | None = None) -> None:
+        forgetting: float = 1.0,
+        seed: int | None = None,
+    ) -> None:
         Learner.__init__(self, K, seed=seed)
         if (size := K.layout.size) > SIZE_LIMIT:
             raise DeclarationError(

@@ -52,8 +52,12 @@ class PrimalDual(RFTL):
         solver: str | None = None,
         scale: float | None = None,
         forgetting: float = 1.0,
-        hints: Hints = None, seed: int | None = None) -> None:
-        super().__init__(K, R, eta, solver=solver, scale=scale, forgetting=forgetting, hints=hints, seed=seed)
+        hints: Hints = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(
+            K, R, eta, solver=solver, scale=scale, forgetting=forgetting, hints=hints, seed=seed
+        )
         configure(self, {"lazy": bool(lazy) or None}, form="lazy" if lazy else "greedy")
 
     @property

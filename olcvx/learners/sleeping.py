@@ -88,7 +88,11 @@ class Sleeping(Wrapper):
 
     def __init__(self, learner: Learner) -> None:
         super().__init__(learner)
-        require_continuous(self.K, "Sleeping", "a draw could use an entry that is asleep. Write x <= awake in K, with a Parameter.")
+        require_continuous(
+            self.K,
+            "Sleeping",
+            "a draw could use an entry that is asleep. Write x <= awake in K, with a Parameter.",
+        )
         if any(isinstance(each, Switching) for each in family(learner)):
             raise DeclarationError(
                 "Sleeping cannot hold Switching: an entry that falls asleep drops to 0 at once, "

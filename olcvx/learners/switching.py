@@ -117,8 +117,11 @@ class Switching(Wrapper):
     ) -> None:
         super().__init__(learner)
         require_continuous(
- self.K, "Switching", "a draw moves by more than its mean. Leave Switching out, as a draw is kept for as long "
- "as it can be, or limit cp.norm1(x - last) in K, with a Parameter.")
+            self.K,
+            "Switching",
+            "a draw moves by more than its mean. Leave Switching out, since a draw is kept "
+            "while it can be, or limit cp.norm1(x - last) in K, with a Parameter.",
+        )
         if cost is None and limit is None:
             raise DeclarationError("Switching needs a cost, a limit, or both.")
         if norm not in ("inf", inf) and positive_number(norm, "norm") < 1:

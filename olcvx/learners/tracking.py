@@ -53,7 +53,14 @@ class Tracking(Ensemble):
     geometry: Geometry
 
     def __init__(
-        self, K: ActionSet, R: Any, *, solver: str | None = None, scale: float | None = None, seed: int | None = None) -> None:
+        self,
+        K: ActionSet,
+        R: Any,
+        *,
+        solver: str | None = None,
+        scale: float | None = None,
+        seed: int | None = None,
+    ) -> None:
         plain = RFTL(K, R, solver=solver, scale=scale)
         R, options = plain.geometry.R, dict[str, Any](solver=solver, scale=scale)
         voters = [RFTL(K, R, forgetting=1 - 1 / memory, **options) for memory in _MEMORIES]

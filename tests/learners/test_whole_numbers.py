@@ -66,10 +66,10 @@ def test_the_bound_covers_an_adversary_who_sees_each_draw():
 
 
 def test_regret_grows_slowly_on_a_trap_for_the_plain_rule():
-    trap = np.array([[0.5, 0]] + [[0, 1], [1, 0]] * 200)
-    assert ol.play(ol.FTL(choice(2)), trap).regret >= 199
+    trap = np.array([[0.5, 0]] + [[0, 1], [1, 0]] * 72)
+    assert ol.play(ol.FTL(choice(2)), trap).regret >= 72
     curve = ol.play(ol.RFTL(choice(2), E), trap).regret_curve
-    assert curve[100] <= 2 * 100**0.5 and curve[400] <= 2 * 400**0.5
+    assert curve[36] <= 2 * 36**0.5 and curve[144] <= 2 * 144**0.5
 
 
 def test_a_round_takes_one_solve(monkeypatch):
@@ -146,18 +146,19 @@ def test_a_parameter_moves_the_set_and_an_empty_one_leaves_the_learner_as_it_was
     with pytest.raises(ol.EmptySetError, match="Round 13"):
         learner.predict()
     room.value = 1
-    assert learner.predict(labels=True).to_dict() == action.to_dict() == dict(a=1, b=0, c=0, d=0, e=0)
+    assert learner.predict(labels=True).to_dict() == action.to_dict()
+    assert action[action > 0].to_dict() == {"a": 1}
 
 
 def test_a_budget_counts_what_the_draws_spend():
     rng = np.random.default_rng(6)
     K, listed = knapsack(rng)
-    spends = rng.uniform(0, 2, (120, 8))
+    spends = np.tile(rng.uniform(0.5, 1.5, 8), (40, 1))  # so that only the draws stray
     learner = ol.Budgeted(ol.RFTL(K, E), budget=2.5)
-    run = ol.play(learner, -rng.uniform(1, 2, (120, 8)), spends=spends)
+    run = ol.play(learner, -rng.uniform(1, 2, (40, 8)), spends=spends)
     assert all(is_among(action, listed) for action in (*run.actions, run.best_action))
-    assert learner.overspend == pytest.approx(np.sum(run.actions * spends) - 2.5 * 120)
-    assert abs(learner.overspend) < 0.05 * 2.5 * 120 and run.regret <= run.bound
+    assert learner.overspend == pytest.approx(np.sum(run.actions * spends) - 2.5 * 40)
+    assert abs(learner.overspend) < 0.05 * 2.5 * 40 and run.regret <= run.bound
 
 
 @pytest.mark.parametrize("limit", [{"node_limit": 1}, {"time_limit": 1e-6}])

@@ -33,7 +33,7 @@ class Learner(storage.Stateful, ABC, holder=Protocol):
 
     Args:
         K: The action set.
-        seed: For the draws on a discrete K. Left out, it is that of a learner inside, or else fixed.
+        seed: For the draws on a discrete K. Left out, it is an inner learner's, or else fixed.
 
     Raises:
         DeclarationError: K is not an `ActionSet`.

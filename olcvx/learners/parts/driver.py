@@ -144,7 +144,9 @@ class Driver:
     def act(self, rule: Rule, state: Any, hinted: Objective | None = None) -> Any:
         """The state with this round's `step`: the leader, or the minimizer with a hint in it."""
         if hinted is not None:
-            return state.replace(step=self.minimizer.solve(hinted, state.leader or state.step), is_overtaken=False)
+            return state.replace(
+                step=self.minimizer.solve(hinted, state.leader or state.step), is_overtaken=False
+            )
         step = self.leader(rule, state)
         return state.replace(leader=step, step=step, is_overtaken=False)
 
@@ -286,7 +288,7 @@ class Driver:
         step = self.minimizer.solve(objective, ahead, is_free=self.form == "lazy")
         if isfinite(step.gap) or objective.weight < weight:
             return step
-        # The minimum has risen by at least the added weight times min R, and `ahead` is in the pool.
+        # The minimum rises by at least the added weight times min R, and the pool holds `ahead`.
         rise = (objective.weight - weight) * self.height(ahead.point, ahead.value)
         return step._replace(gap=ahead.gap + rise)
 

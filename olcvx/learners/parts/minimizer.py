@@ -37,7 +37,12 @@ class Minimizer:
         return self.geometry.centre
 
     def solve(
-        self, objective: Objective, near: Step | None = None, *, break_ties: bool = True, is_free: bool = False
+        self,
+        objective: Objective,
+        near: Step | None = None,
+        *,
+        break_ties: bool = True,
+        is_free: bool = False,
     ) -> Step:
         """The minimizer of an objective over K.
 
@@ -53,7 +58,12 @@ class Minimizer:
             start = (near and near.pool) or self.centre.pool
             start = start if is_free or start is None else start.funded(hull)
         step = self.geometry.step(
-            cost, weight=weight, penalty_weight=count, metric=metric, break_ties=break_ties, start=start
+            cost,
+            weight=weight,
+            penalty_weight=count,
+            metric=metric,
+            break_ties=break_ties,
+            start=start,
         )
         return step if penalty is None else penalty.sparsified(step)
 

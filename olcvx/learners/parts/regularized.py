@@ -60,7 +60,9 @@ class Regularized(Learner):
         solver: str | None = None,
         scale: float | None = None,
         prior: Action | None = None,
-        forgetting: float = 1.0, seed: int | None = None) -> None:
+        forgetting: float = 1.0,
+        seed: int | None = None,
+    ) -> None:
         if R is None:
             raise DeclarationError(
                 "R is None. Give a regularizer such as ol.euclidean, or use FTL."
