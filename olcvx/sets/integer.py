@@ -42,7 +42,7 @@ class IntegerOracle(Oracle):
     """
 
     confines = True
-    calls_per_round, most_credit = 1.0, 0.0
+    calls_per_round, most_credit = 1.0, 10.0
 
     def __init__(self, K: "ActionSet", objective: cp.Expression | None = None) -> None:
         self._K, self._lock = K, threading.RLock()

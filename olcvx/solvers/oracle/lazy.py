@@ -55,7 +55,7 @@ class LazyStep:
             if self._in_domain(z := pool.shares @ pool.points):
                 if break_ties and not model.declaration.R.expression.is_affine():
                     pool, z, gap = self._least_R(cost, pool, gap, is_exact=start is None)
-                return Step(z[:size], model.R_value(z), None, gap, self._kept(pool))
+                return Step(z[:size], model.R_value(z), None, gap, self._kept(pool, start))
         master = self._master(cost, weight, extra)
         if not pool.shares.size:
             pool = self._first_points(cost, pool, is_steep=isinstance(master, Conic))
@@ -68,7 +68,7 @@ class LazyStep:
             is_all_R = extra is None and model.declaration.R_is_in_x
             gradient = slope[:size] / weight if is_all_R else model.R_gradient(z)[:size]
             gradient = gradient if model.declaration.R_is_in_x else -cost / weight
-        return Step(z[:size], model.R_value(z), gradient, gap, self._kept(pool))
+        return Step(z[:size], model.R_value(z), gradient, gap, self._kept(pool, start))
 
     def _usable(self, start: Pool | None) -> Pool:
         """The pool to begin with, without the points that a moved Parameter has ruled out."""
@@ -79,10 +79,12 @@ class LazyStep:
             start = Pool(np.zeros((0, width)), np.zeros(0), calls, np.zeros(0))
         return self._K.integers.still_allowed(start) if self._K.integers else start
 
-    def _kept(self, pool: Pool) -> Pool:
+    def _kept(self, pool: Pool, start: Pool | None) -> Pool:
+        """The pool for the next step. A new one has full credit, as first steps need it most."""
         spare, used = np.flatnonzero(pool.shares == 0)[-_SPARE:], np.flatnonzero(pool.shares)
-        kept, credit = np.append(spare, used), np.clip(pool.credit, 0, self._hull.most_credit)
-        return Pool(pool.points[kept], pool.shares[kept], float(credit), pool.values)
+        kept, most = np.append(spare, used), self._hull.most_credit
+        credit = min(max(pool.credit, 0.0), most) if start and start.shares.size else most
+        return Pool(pool.points[kept], pool.shares[kept], credit, pool.values)
 
     def _linear(self, cost: Array, pool: Pool) -> tuple[Pool, float]:
         floor = -np.inf
