@@ -121,20 +121,23 @@ def sparse(matrix: sp.csr_array) -> Sparse:
 
 
 @compiled
+def row_product(matrix: Sparse, row: int, vector: Floats) -> float:
+    columns, entries = matrix.columns, matrix.entries
+    at, stop, run, total = matrix.starts[row], matrix.starts[row + 1], matrix.runs[row], 0.0
+    if run:
+        total = dot(vector[columns[at] :], entries[at : at + run])
+        at += run
+    while at + 1 < stop:  # two at a time, since gathering by vectors is slower
+        total += entries[at] * vector[columns[at]] + entries[at + 1] * vector[columns[at + 1]]
+        at += 2
+    return total + entries[at] * vector[columns[at]] if at < stop else total
+
+
+@compiled
 def add_product(target: Floats, factor: float, matrix: Sparse, vector: Floats) -> None:
     """target += factor·matrix·vector"""
-    columns, entries = matrix.columns, matrix.entries
     for row in range(len(matrix.runs)):
-        at, stop, run, total = matrix.starts[row], matrix.starts[row + 1], matrix.runs[row], 0.0
-        if run:
-            total = dot(vector[columns[at] :], entries[at : at + run])
-            at += run
-        while at + 1 < stop:  # two at a time, since gathering by vectors is slower
-            total += entries[at] * vector[columns[at]] + entries[at + 1] * vector[columns[at + 1]]
-            at += 2
-        if at < stop:
-            total += entries[at] * vector[columns[at]]
-        target[row] += factor * total
+        target[row] += factor * row_product(matrix, row, vector)
 
 
 @compiled

@@ -8,12 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from olcvx.solvers.active_set import ActiveSet
 from olcvx.solvers.base import Method, Unsuitable
-from olcvx.solvers.closed_form.ball import Ball, L1Ball
-from olcvx.solvers.closed_form.simplex import Simplex
-from olcvx.solvers.dual.ellipsoid import ellipsoid
-from olcvx.solvers.dual.newton import Box, dual_newton, require_separable
+from olcvx.solvers.closed_forms import Ball, L1Ball, Simplex
+from olcvx.solvers.dual.newton import Box, dual_newton
 from olcvx.solvers.dual.pooling import Pooled
 from olcvx.solvers.engine import Engine, Fast, on_free_columns
 from olcvx.solvers.newton.method import Newton
@@ -65,17 +62,6 @@ def _with_limit(model: Model, terms: Terms) -> tuple[Polyhedron, Terms, Terms, f
     return rest.polyhedron, terms, limit, level
 
 
-def _box(polyhedron: Polyhedron, terms: Terms) -> Engine:
-    def build(own: Polyhedron, terms: Terms) -> Engine:
-        engine = Box(own, terms)
-        # With no term at all, a box still has its corners to offer.
-        if terms.diagonal.any() or not terms.is_quadratic:
-            require_separable(terms)
-        return engine
-
-    return on_free_columns(build, polyhedron, terms)
-
-
 def _few_rows(polyhedron: Polyhedron, terms: Terms) -> Engine:
     """Among many inequalities, squares leave the multipliers with ties, and their method crawls."""
     if terms.is_quadratic and (~polyhedron.equal).sum() > max(20, terms.linear.size / 2):
@@ -84,9 +70,8 @@ def _few_rows(polyhedron: Polyhedron, terms: Terms) -> Engine:
 
 
 _ON_POLYHEDRA: dict[str, Callable[[Polyhedron, Terms], Engine]] = {
-    "entry by entry": _box,
+    "entry by entry": partial(on_free_columns, Box),
     "one multiplier": partial(on_free_columns, Simplex),
-    "active set (DAQP)": partial(on_free_columns, ActiveSet),
     "pooled dual Newton": partial(on_free_columns, partial(Pooled, dual_newton)),
     "dual Newton": _few_rows,
 }
@@ -102,7 +87,6 @@ def _first_suited(polyhedron: Polyhedron, terms: Terms) -> Engine:
 _ENGINES: dict[str, Callable[[Model], Engine]] = {
     "ball": lambda model: Ball(*_with_limit(model, _all_terms(model))),
     "ℓ1 ball": lambda model: L1Ball(*_with_limit(model, _all_terms(model))),
-    "dual Newton in an ellipsoid": lambda model: ellipsoid(*_with_limit(model, _all_terms(model))),
     "singular values": partial(Singular, build=_first_suited),
     "eigenvalues": partial(Spectral, build=_first_suited),
     **{name: partial(_polyhedral, build) for name, build in _ON_POLYHEDRA.items()},

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from olcvx._util.arrays import Array
-from olcvx.solvers.base import Extra, Method, Step, Unsuitable
+from olcvx.kernel.step import CompiledStep
+from olcvx.solvers.base import Extra, Method, Step
 from olcvx.solvers.reading.model import Model
 from olcvx.solvers.reading.polyhedron import Polyhedron
 from olcvx.solvers.reading.terms import Terms
+
+# Costs tie if they differ by less than this share of the largest.
+TIE = 1e-12
 
 
 class Found(NamedTuple):
@@ -31,8 +34,6 @@ class Engine:
 
     why: str
     takes_limits = False
-    most_rebuilds = inf
-    """After being built again this often, it leaves a moving set to Newton's method."""
 
     def minimize(self, terms: Terms, cost: Array) -> Found | None:
         """The minimizer, or None if the terms are outside its class or the check fails."""
@@ -46,8 +47,36 @@ class Engine:
         """Go on with these limits on the same polyhedron's entries and rows, if that is simple."""
         return False
 
-    def resume(self, before: "Engine") -> None:
-        """Take a first guess from the engine that served before a Parameter moved the set."""
+    def compiled(self, terms: Terms) -> CompiledStep | None:
+        """The step for these terms, if the kernel takes all of it."""
+        return None
+
+
+class Compiled(Engine):
+    """An engine that is one step of the kernel."""
+
+    step: CompiledStep
+    loaded: Terms | None = None
+
+    def load(self, terms: Terms) -> bool:
+        """Give the terms to the step, if they are of its class."""
+        raise NotImplementedError
+
+    def compiled(self, terms: Terms) -> CompiledStep | None:
+        if terms is not self.loaded:
+            self.loaded = terms if self.load(terms) else None
+        return self.step if self.loaded else None
+
+    def minimize(self, terms: Terms, cost: Array) -> Found | None:
+        if (step := self.compiled(terms)) is None:
+            return None
+        step.cost[:], step.weight = cost, 1.0
+        step.solve()
+        return self.found() if step.is_solved else None
+
+    def found(self) -> Found:
+        step = self.step
+        return Found(step.point.copy(), step.gradient.copy(), step.gap, step.value, step.work)
 
 
 class Fast(Method):
@@ -58,19 +87,17 @@ class Fast(Method):
             engine = build(model)
         self.name, self.why, self._build = name, engine.why, build
         self._model, self.engine = model, engine
-        self.rebuilds, self._rows = 0, model.polyhedron.A if engine.takes_limits else None
+        self._rows = model.polyhedron.A if engine.takes_limits else None
         self._summed: tuple[tuple[bool, float], Terms, Terms] | None = None
 
     def moved(self, model: Model) -> Method:
         if model.has_set_of(self._model) or self._takes(model):
             self._model, self._summed = model, None
             return self
-        if self.rebuilds >= self.engine.most_rebuilds:
-            raise Unsuitable("Parameters keep changing the ellipsoid")
-        after = Fast(self.name, self._build, model)
-        after.rebuilds = self.rebuilds + 1
-        after.engine.resume(self.engine)
-        return after
+        return Fast(self.name, self._build, model)
+
+    def compiled(self) -> CompiledStep | None:
+        return self.engine.compiled(self._model.R) if self._model.declaration.R_is_in_x else None
 
     def _takes(self, model: Model) -> bool:
         if self._rows is None or (now := model.polyhedron).A is not self._rows:
@@ -150,8 +177,7 @@ class Reduced(Engine):
     """An engine that sees only the columns that the polyhedron leaves free to move."""
 
     def __init__(self, inner: Engine, columns: np.ndarray, fixed: Array) -> None:
-        self.why, self.most_rebuilds = inner.why, inner.most_rebuilds
-        self.takes_limits = inner.takes_limits
+        self.why, self.takes_limits = inner.why, inner.takes_limits
         self.inner, self._columns, self._fixed = inner, columns, fixed
         self._leading = np.count_nonzero(columns == np.arange(columns.size))
         self._seen: tuple[Terms, Terms] | None = None
@@ -160,9 +186,7 @@ class Reduced(Engine):
         if (found := self.inner.minimize(self._on(terms), self._cut(cost))) is None:
             return None
         if self._leading >= cost.size:  # only columns that compiling added are fixed
-            value = None if found.value is None else found.value + terms.constant
-            z, slopes = found.z[: cost.size], found.slopes[: cost.size]
-            return Found(z, slopes, found.gap, value, found.work)
+            return found._replace(z=found.z[: cost.size], slopes=found.slopes[: cost.size])
         z = self._placed(found.z)[: cost.size]
         slopes = terms.gradient(z)
         # An entry that is fixed at a steep edge has no slope, and any number serves.
@@ -178,13 +202,16 @@ class Reduced(Engine):
     def take(self, lower: Array, upper: Array, b: Array) -> bool:
         return self.inner.take(lower[self._columns], upper[self._columns], b)
 
-    def resume(self, before: Engine) -> None:
-        if isinstance(before, Reduced):
-            self.inner.resume(before.inner)
+    def compiled(self, terms: Terms) -> CompiledStep | None:
+        is_whole = self._leading == self._columns.size == terms.linear.size
+        return self.inner.compiled(self._on(terms)) if is_whole else None
 
     def _on(self, terms: Terms) -> Terms:
         if self._seen is None or self._seen[0] is not terms:
-            self._seen = terms, terms.on(self._columns, self._fixed)
+            self._seen = (
+                terms,
+                replace(terms.on(self._columns, self._fixed), constant=terms.constant),
+            )
         return self._seen[1]
 
     def _cut(self, vector: Array) -> Array:
@@ -199,14 +226,11 @@ class Reduced(Engine):
 
 
 def on_free_columns(
-    build: Callable[[Polyhedron, Terms], Engine],
-    polyhedron: Polyhedron,
-    terms: Terms,
-    upper: Array | None = None,
+    build: Callable[[Polyhedron, Terms], Engine], polyhedron: Polyhedron, terms: Terms
 ) -> Engine:
     """Build an engine without the fixed columns, or the upper bounds that a row implies."""
     is_free = polyhedron.lower < polyhedron.upper
-    upper = polyhedron.needed_upper if upper is None else upper
+    upper = polyhedron.needed_upper
     if is_free.all() and polyhedron.width == terms.linear.size:
         return build(replace(polyhedron, upper=upper), terms)
     columns, fixed = np.flatnonzero(is_free), np.where(is_free, 0, polyhedron.lower)

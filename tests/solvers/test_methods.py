@@ -17,17 +17,16 @@ F = np.random.default_rng(0).normal(size=(4, 6))
 GROUPS = np.array([[1, 1, 0, 0, 0, 0], [0, 1, 1, 1, 0, 0]])
 SIMPLEX, BOX = [x >= 0, cp.sum(x) == 1], [x >= 0, x <= 1]
 SQUARES, ENTROPY = ol.euclidean(x), ol.entropy(x)
-ELLIPSOID, DAQP = "dual Newton in an ellipsoid", "active set (DAQP)"
 # The constraints, R, and the methods besides Newton that must take them, best first.
 DECLARATIONS = {
-    "box": (BOX, SQUARES, ["entry by entry", DAQP]),
-    "simplex": (SIMPLEX, SQUARES, ["one multiplier", DAQP, "dual Newton"]),
+    "box": (BOX, SQUARES, ["entry by entry"]),
+    "simplex": (SIMPLEX, SQUARES, ["one multiplier", "dual Newton"]),
     "experts": (SIMPLEX, ENTROPY, ["one multiplier", "dual Newton"]),
     "caps": ([*SIMPLEX, GROUPS @ x <= 0.4], ol.log_barrier(x), ["dual Newton"]),
     "fees": (SIMPLEX, ENTROPY + cp.norm1(x - 0.2), ["dual Newton"]),
-    "ball": ([cp.norm(x) <= 1, x >= -0.5], SQUARES, ["ball", ELLIPSOID]),
+    "ball": ([cp.norm(x) <= 1, x >= -0.5], SQUARES, ["ball"]),
     "ℓ1 ball": ([cp.norm1(x) <= 1], SQUARES, ["ℓ1 ball"]),
-    "risk": ([*SIMPLEX, cp.norm(F @ (x - 1 / 6)) <= 0.3], ENTROPY, [ELLIPSOID]),
+    "risk": ([*SIMPLEX, cp.norm(F @ (x - 1 / 6)) <= 0.3], ENTROPY, []),
     "nuclear norm": ([cp.normNuc(X) <= 1], ol.euclidean(X), ["singular values"]),
     "correlations": ([cp.diag(S) == 1], ol.euclidean(S), ["eigenvalues"]),
     "two curves": (BOX, ENTROPY + ol.entropy(1 - x), []),

@@ -206,26 +206,27 @@ def test_contradictory_rows_are_an_empty_set():
 
 @pytest.mark.parametrize("scale", [1, 60, 1e4])
 def test_many_entries_under_two_caps_share_each_total_by_a_softmax(scale):
-    rng, x = np.random.default_rng(0), cp.Variable(6000)
-    group, prior = rng.integers(3, size=6000), rng.uniform(1, 2, 6000)
+    rng, x = np.random.default_rng(0), cp.Variable(21_000)
+    group, prior = rng.integers(3, size=21_000), rng.uniform(1, 2, 21_000)
     caps = [cp.sum(x[group == 0]) <= 0.1, cp.sum(x[group < 2]) <= 0.3, x[0] == 0]
     geometry = ol.Geometry(
         ol.ActionSet(x, [cp.sum(x) == 1, *caps]), 2 * cp.sum(cp.kl_div(x, prior))
     )
-    cost = scale * (rng.normal(size=6000) + 20 * group)
-    logs = np.where(np.arange(6000) == 0, -np.inf, np.log(prior) - cost / 2)
+    cost = scale * (rng.normal(size=21_000) + 20 * group)
+    logs = np.where(np.arange(21_000) == 0, -np.inf, np.log(prior) - cost / 2)
     for own, total in enumerate([0.1, 0.2, 0.7]):
         logs[group == own] += np.log(total) - logsumexp(logs[group == own])
     step = geometry.step(cost)
     np.testing.assert_allclose(step.point, np.exp(logs), rtol=1e-8, atol=1e-300)
     np.testing.assert_allclose(step.gradient[1:], 2 * (logs - np.log(prior))[1:], rtol=1e-9)
+    assert "Method: pooled dual Newton" in geometry.explain()
     assert step.value == pytest.approx(2 * kl_div(np.exp(logs), prior).sum())
 
 
-def test_a_wide_singular_quadratic_is_kept_from_the_dense_method():
+def test_a_wide_singular_quadratic():
     rng, x = np.random.default_rng(0), cp.Variable(300)
     K = ol.ActionSet(x, [x >= 0, x <= 1, cp.sum(x) == 30])
     R, cost = cp.sum_squares(x[:150]) + cp.square(rng.random(150) @ x[:150]), rng.normal(size=300)
     geometry = ol.Geometry(K, R)
     np.testing.assert_allclose(geometry.argmin(cost), plain(K, R, cost), atol=1e-9)
-    assert "DAQP" not in geometry.explain()
+    assert not used_cones(geometry)

@@ -1,23 +1,32 @@
-"""Separable terms over a polyhedron: Newton's method on the multipliers, from the last step."""
+"""A sum over entries on a polyhedron, by the kernel's Newton method on the multipliers."""
 
 from dataclasses import replace
-from math import ceil, isfinite, log
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from olcvx._util.arrays import Array, Mask
+from olcvx._util.arrays import Array, Indices, Mask
+from olcvx.kernel import dual, response
+from olcvx.kernel.vectors import Sparse, sparse
 from olcvx.solvers.base import Unsuitable
 from olcvx.solvers.dual.interior import independent_rows, inward_multipliers, smallest_face
-from olcvx.solvers.dual.iteration import TOLERANCE, DualIteration, Iterate
-from olcvx.solvers.dual.response import Response, is_separable
-from olcvx.solvers.dual.rows import Rows
+from olcvx.solvers.dual.response import empty_response, is_separable, load
 from olcvx.solvers.dual.tiny_entries import TinyEntries
-from olcvx.solvers.engine import Engine, Found, on_free_columns
+from olcvx.solvers.engine import TIE, Compiled, Engine, Found, on_free_columns
 from olcvx.solvers.reading.polyhedron import Polyhedron
 from olcvx.solvers.reading.terms import Terms
+from olcvx.solvers.systems import system_of
 
-# After a jump, the cost is brought in by stages that each multiply it by this.
-_GROWTH = 3.0
+# With more products of two entries in a column than this many, and so many more for each entry,
+# the general method forms its system faster.
+_PRODUCTS, _PRODUCTS_PER_ENTRY = 100_000, 10
+# A row's size is at least this share of the largest limit, or of 1.
+_LEAST_SIZE = 1e-4
+# K has room if this many steps find a point that is so far, relatively, from R's steep edges.
+_TRIAL_STEPS, _ROOM = 18, 1e-8
+# The first stage takes a cost of this many times entropy's weight.
+_FIRST_SIZE = 3.0
 
 
 def require_separable(terms: Terms) -> None:
@@ -25,160 +34,156 @@ def require_separable(terms: Terms) -> None:
         raise Unsuitable
 
 
-class _Responding(Engine):
-    """An engine that works through the terms' `Response` on the bounds of its polyhedron."""
-
+class Box(Compiled):
+    why = "K is a box, and R is a sum over entries"
     takes_limits = True
-    _own: Polyhedron
-    _response: Response | None = None
+    step: Any
 
-    def _response_to(self, terms: Terms) -> Response | None:
-        if self._response is None or self._response.terms is not terms:
-            if not is_separable(terms):
-                return None
-            self._response = self._responding(terms)
-        return self._response
+    def __init__(self, polyhedron: Polyhedron, terms: Terms) -> None:
+        # With no term at all, a box still has its corners to offer.
+        is_empty = terms.is_quadratic and not terms.diagonal.any()
+        if polyhedron.b.size or not (is_empty or is_separable(terms)):
+            raise Unsuitable
+        self._begin(response.Separable(solve=response.on_box), polyhedron)
+
+    def _begin(self, step: response.Separable, own: Polyhedron, answer: Any = None) -> None:
+        answer = answer or empty_response(own.width)
+        step.update(response=answer, cost=0 * answer.z, point=answer.z, gradient=answer.slopes)
+        self.step, self._bounds = step, (own.lower, own.upper)
+
+    def load(self, terms: Terms) -> bool:
+        return load(self.step.response, terms, *self._bounds)
 
     def take(self, lower: Array, upper: Array, b: Array) -> bool:
-        if lower is not self._own.lower or upper is not self._own.upper:
-            self._own, self._response = replace(self._own, lower=lower, upper=upper), None
+        if lower is not self._bounds[0] or upper is not self._bounds[1]:
+            self._bounds, self.loaded = (lower, upper), None
         return not b.size
 
-    def _responding(self, terms: Terms) -> Response:
-        return Response(terms, self._own.lower, self._own.upper)
+    def lowest(self, cost: Array) -> Array | None:
+        z, size = np.where(cost > 0, *self._bounds), np.abs(cost)
+        is_clear = size.min(initial=np.inf) > TIE * size.max(initial=0)
+        return z if is_clear and np.isfinite(z).all() else None
 
 
-class DualNewton(_Responding):
+class DualNewton(Box):
     why = "K is a polyhedron, and R is a sum over entries"
     given: Polyhedron
     kept: Mask | None = None
     """Which rows of the `given` polyhedron these are, where that is all that was done to it."""
-    _lag: Array | float = 0.0
-    """How far the rows' limits have fallen since the last answer."""
 
-    def __init__(
-        self, polyhedron: Polyhedron, terms: Terms, iteration: DualIteration | None = None
-    ) -> None:
+    def __init__(self, polyhedron: Polyhedron, terms: Terms) -> None:
         """The rows must be independent."""
-        require_separable(terms)
-        self._own = polyhedron
-        self._iteration = iteration or DualIteration(Rows(polyhedron), polyhedron.lower)
-        self._rows = self._iteration.rows
-        self._tiny_entries = None if iteration else TinyEntries(self._iteration)
-        self.last: tuple[Array, Iterate] | None = None
+        products, pairs = _products(polyhedron.A)
+        rows = dual.Rows(linearize=dual.linearize, products=products)
+        self._assemble(polyhedron, rows, pairs, empty_response(polyhedron.width))
         with np.errstate(all="ignore"):
-            self._inward = inward_multipliers(polyhedron, terms)
-        self._push = self._rows.transposed.dot(self._inward)
-        self._has_barrier = bool(self._inward.any())
+            self.step.inward = inward_multipliers(polyhedron, terms)
+        if self.step.inward.any():
+            self.step.push = self.step.inward @ polyhedron.A
 
-    @property
-    def multipliers(self) -> Array:
-        """Those of the last answer."""
-        return self._inward if self.last is None else self.last[1].multipliers
+    def _assemble(
+        self, own: Polyhedron, rows: dual.Rows, pairs: tuple[Indices, Indices], answer: Any
+    ) -> None:
+        count, width = own.A.shape
+        system, (slots, pivots) = system_of(count, count, pairs)
+        per_row = (
+            "inward",
+            "lag",
+            "is_free",
+            "damping",
+            "move",
+            "base_multipliers",
+            "base_residual",
+        )
+        step = dual.DualNewton(
+            solve=dual.solve,
+            rows=rows,
+            system=system,
+            slots=slots,
+            pivots=pivots,
+            noise=np.cos(np.arange(count) ** 2),
+            **{name: np.zeros(count) for name in per_row},
+            **{name: np.zeros(width) for name in ("whole_cost", "last_cost", "base_s")},
+        )
+        self._begin(step, own, answer)
+        measures = ("b", "least_sizes", "multipliers", "residual", "sizes", "is_active")
+        rows.update(
+            evaluate=dual.evaluate,
+            response=answer,
+            A=sparse(own.A),
+            floors=np.where(own.equal, -np.inf, 0),
+            hessian=np.zeros(slots.size),
+            hessian_rows=pairs[0],
+            hessian_columns=pairs[1],
+            **{name: np.zeros(count) for name in measures},
+        )
+        self._A, self._absolute = own.A, (Sparse(), sparse(abs(own.A)))
+        self._row_signs = np.sign([own.A.min(axis=1).toarray(), own.A.max(axis=1).toarray()])
+        self._set_limits(own.b, own.lower)
+
+    def _set_limits(self, b: Array, lower: Array) -> None:
+        rows, sizes = self.step.rows, np.abs(b)
+        self._least_size = _LEAST_SIZE * min(1.0, sizes.max() or 1.0)
+        # In a row like sum(x) == 1 over x ≥ 0 nothing cancels, so b is the size of its terms.
+        is_sum = b.all() and (self._row_signs * b).min() >= 0 and lower.min() >= 0
+        self.step.lag += (rows.b - b) * self.step.is_warm
+        rows.b[:], rows.least_sizes[:] = b, sizes + self._least_size * (not is_sum)
+        rows.absolute, self._tiny_entries = self._absolute[not is_sum], TinyEntries(rows, self._A)
+
+    def load(self, terms: Terms) -> bool:
+        step, push = self.step, np.abs(self.step.push[self.step.push != 0])
+        is_loaded, is_entropy = self.load_response(terms), step.response.is_entropy
+        size = _FIRST_SIZE * (step.response.weights.min() if is_entropy else 1.0)
+        step.first_size = min(size, 0.5 * push.min(initial=np.inf))
+        step.least_damping = 1e-14 * self._least_size if is_entropy else 1e-300
+        return is_loaded
+
+    def load_response(self, terms: Terms) -> bool:
+        return super().load(terms)
+
+    def minimize(self, terms: Terms, cost: Array) -> Found | None:
+        step, found = self.step, super().minimize(terms, cost)
+        if found or self.loaded is None or not step.is_rough:
+            return found
+        self._tiny_entries.refine(step.whole_cost)
+        step.response.finish()
+        return self.found()._replace(value=step.response.value)
+
+    def lowest(self, cost: Array) -> Array | None:
+        return None
 
     def has_room(self, terms: Terms) -> bool:
         """Whether a step at no cost soon finds a point of K that is well off R's steep edges."""
-        with np.errstate(all="ignore"):
-            response = Response(replace(terms, kinks=[]), self._own.lower, self._own.upper)
-            point = self._climb(response, 0 * self._push, self._inward, 18)
-        if point is None:
-            return False
-        floor, cap = terms.steep_bounds
-        return bool(np.minimum(point.z - floor, cap - point.z).min() > 1e-8 * np.abs(point.z).max())
+        step, (floor, cap) = self.step, terms.steep_bounds
+        self.load(replace(terms, kinks=[], linear=0 * terms.linear))
+        step.weight, step.most_cold_steps = 1.0, _TRIAL_STEPS
+        step.solve()
+        is_found, z, step.most_cold_steps, step.is_warm = step.is_warm, step.point, 0, False
+        return is_found and np.minimum(z - floor, cap - z).min() > _ROOM * np.abs(z).max()
 
     def take(self, lower: Array, upper: Array, b: Array) -> bool:
         # Dependent equalities that move may come to contradict the others.
         kept = self.kept
         if kept is None or not (kept.all() or (b == self.given.b)[self.given.equal].all()):
             return False
-        self._lag = self._lag + self._rows.b - b[kept]
-        self._iteration.take(b[kept], lower)
-        self._tiny_entries = TinyEntries(self._iteration)
+        self._set_limits(b[kept], lower)
         return super().take(lower, upper, b[:0])
 
-    def resume(self, before: Engine) -> None:
-        if isinstance(before, DualNewton) and before.last is not None:
-            cost, point = before.last
-            if (cost.size, point.multipliers.size) == (self._own.width, self._own.b.size):
-                self.last = before.last
 
-    def minimize(self, terms: Terms, cost: Array) -> Found | None:
-        if (response := self._response_to(terms)) is None:
-            return None
-        cost = cost + response.linear
-        point = self._from_last(response, cost, 25) or self._by_stages(response, cost)
-        return self._found(response, cost, point)
-
-    def _found(self, response: Response, cost: Array, point: Iterate | None) -> Found | None:
-        if point is None:
-            self.last = None
-            return None
-        if self._tiny_entries is not None:
-            better = self._tiny_entries.refined(response, point)
-            point = better if better is point or self._is_stationary(better, cost) else point
-        self.last, self._lag = (cost, point), 0.0
-        slopes = response.slopes(point.s, point.z)
-        gap = float(np.abs(point.multipliers).dot(np.abs(point.residual)))
-        work, self._iteration.work = self._iteration.work, 0.0
-        return Found(point.z, slopes, gap, response.value(point.z, slopes), work)
-
-    def _is_stationary(self, point: Iterate, cost: Array) -> bool:
-        """Whether s still equals −cost − Aᵀλ, which a long detour can spoil by rounding."""
-        drift = self._rows.transposed.dot(point.multipliers) + cost + point.s
-        return bool(drift.dot(drift) <= 1e-22 + 4e-30 * (cost.dot(cost) + point.s.dot(point.s)))
-
-    def _climb(
-        self,
-        response: Response,
-        cost: Array,
-        multipliers: Array,
-        limit: int,
-        tolerance: float = TOLERANCE,
-    ) -> Iterate | None:
-        for _ in range(2):
-            s = self._rows.transposed.dot(-multipliers) - cost
-            start = self._iteration.at(response, s, multipliers)
-            if not start.error < 1e30:
-                return None
-            point = self._iteration.climb(response, start, limit, tolerance)
-            if point is None or tolerance > TOLERANCE or self._is_stationary(point, cost):
-                return point
-            multipliers = point.multipliers
-        return None
-
-    def _from_last(self, response: Response, cost: Array, limit: int) -> Iterate | None:
-        if self.last is None:
-            return None
-        last_cost, last = self.last
-        multipliers = last.multipliers
-        if (solve := self._iteration.solve) is not None:
-            fall = last_cost - cost
-            if response.entropy is not None:  # an exponential is linear only this far
-                fall = np.minimum(np.maximum(fall, -response.entropy), response.entropy)
-            change = self._rows.A.dot(last.rate * fall)
-            multipliers = multipliers + solve(change + self._lag)
-        multipliers = np.maximum(multipliers, self._iteration.floor)
-        if self._has_barrier:
-            # Keep each slope on its barrier's side, and no nearer to zero than half its last value.
-            excess = self._rows.transposed.dot(-multipliers) - cost - last.s / 2
-            needed = np.max(excess / self._push, where=self._push * last.s < 0, initial=0)
-            multipliers = multipliers + needed * self._inward
-        return self._climb(response, cost, multipliers, limit)
-
-    def _by_stages(self, response: Response, cost: Array) -> Iterate | None:
-        """Start from a small cost and scale up. Multipliers grow in proportion to a large one."""
-        unit = 3.0 if response.entropy is None else 3 * response.entropy.min()
-        if self._has_barrier:
-            unit = min(unit, 0.5 * np.abs(self._push[self._push != 0]).min())
-        if not isfinite(size := np.abs(cost).max() / unit):
-            return None
-        multipliers = self._inward
-        for stage in range(ceil(log(max(size, 1), _GROWTH)), 0, -1):
-            point = self._climb(response, cost / _GROWTH**stage, multipliers, 100, 1e-4)
-            if point is None:
-                return None
-            multipliers = _GROWTH * point.multipliers
-        return self._climb(response, cost, multipliers, 200)
+def _products(A: sp.csr_array) -> tuple[Sparse, tuple[Indices, Indices]]:
+    """The upper triangle of A·diag(rates)·Aᵀ as a linear map of the rates, and its pattern."""
+    columns, (count, width) = sp.csc_array(A).sorted_indices(), A.shape
+    owner = np.repeat(np.arange(width), np.diff(columns.indptr))
+    later = columns.indptr[owner + 1] - np.arange(owner.size)
+    if later.sum() > _PRODUCTS + _PRODUCTS_PER_ENTRY * A.nnz:
+        raise Unsuitable
+    first = np.repeat(np.arange(owner.size), later)
+    second = first + np.arange(first.size) - np.repeat(np.cumsum(later) - later, later)
+    keys = columns.indices[first].astype(np.int64) * count + columns.indices[second]
+    entries, slot = np.unique(keys, return_inverse=True)
+    products = columns.data[first] * columns.data[second]
+    matrix = sp.csr_array((products, (slot, owner[first])), (entries.size, width))
+    return sparse(matrix), np.divmod(entries, count)
 
 
 def dual_newton(polyhedron: Polyhedron, terms: Terms) -> Engine:
@@ -204,30 +209,3 @@ def _on_face(face: Polyhedron, terms: Terms) -> Engine:
     return (
         DualNewton(face.keeping(independent_rows(face)), terms) if face.b.size else Box(face, terms)
     )
-
-
-class Box(_Responding):
-    why = "K is a box, and R is a sum over entries"
-
-    def __init__(self, polyhedron: Polyhedron, terms: Terms) -> None:
-        if polyhedron.b.size:
-            raise Unsuitable
-        self._own, self.multipliers = polyhedron, polyhedron.b
-
-    def minimize(self, terms: Terms, cost: Array) -> Found | None:
-        if not cost.size:
-            return Found(cost, cost, 0.0)
-        if (response := self._response_to(terms)) is None:
-            return None
-        s = -(cost + response.linear)
-        z, _ = response.at(s)
-        if not isfinite(z.dot(z)):
-            return None
-        slopes = response.slopes(s, z)
-        return Found(z, slopes, 0.0, response.value(z, slopes))
-
-    def lowest(self, cost: Array) -> Array | None:
-        z = np.where(cost > 0, self._own.lower, self._own.upper)
-        size = np.abs(cost)
-        is_clear = size.min(initial=np.inf) > 1e-12 * size.max(initial=0)
-        return z if is_clear and isfinite(z.dot(z)) else None

@@ -15,7 +15,7 @@ from olcvx.solvers.reading.polyhedron import Polyhedron
 from olcvx.solvers.reading.terms import Curve, Terms
 
 # Pooling has a cost of its own, which fewer entries than this do not repay.
-_LEAST_SAVED = 1500
+_LEAST_SAVED = 20_000
 
 
 def _even_weight(terms: Terms) -> float | None:

@@ -9,91 +9,73 @@ from math import log
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from olcvx._util.arrays import Array, Indices, Mask
-from olcvx.solvers.dual.iteration import AT_WORST, DualIteration, Iterate
-from olcvx.solvers.dual.response import Response
-from olcvx.solvers.dual.rows import Rows
+from olcvx.kernel.dual import AT_WORST, TOLERANCE, Rows
 
-# Above this share of the largest entry, the rows' own tolerance gives an entry its digits.
-_VISIBLE = 1e-5
 # A row is balanced anew if its largest entry is below this share.
 _SMALL = 1e-3
 # The most rows, and the most work as rows² × columns, of one elimination.
 _ROW_LIMIT, _WORK_LIMIT = 300, 5e8
 # Parts of a row below this have underflowed, and need no balance.
 _NEGLIGIBLE = 1e-290
+# The logarithms of a row's two parts are to agree this well.
+_BALANCED = 1e-10
+# A sum that is this share of its terms has cancelled.
+_CANCELLED = 1e-12
 
 
 class TinyEntries:
-    """Refines optima of one `DualIteration`, and keeps its elimination for as long as it serves."""
+    """Refines the kernel's optima in place, and keeps its elimination for as long as it serves."""
 
-    def __init__(self, iteration: DualIteration) -> None:
-        self._iteration = iteration
+    def __init__(self, rows: Rows, A: sp.csr_array) -> None:
+        self._rows, self._A = rows, A
         self._basis: _Basis | None = None
         self._key = b""
-        self._rounding = 1.5e-15 * np.cos(np.arange(iteration.rows.count) ** 2)  # as good as random
 
-    def refined(self, response: Response, point: Iterate) -> Iterate:
-        """An optimum at least as good as `point`."""
-        rows, z = self._iteration.rows, point.z
-        weights = response.entropy
-        if weights is None or z[z.argmin()] > _VISIBLE * z[z.argmax()] or self._is_settled(point):
-            return point
-        work = point.work
+    def refine(self, cost: Array) -> None:
+        """Leave an optimum that is at least as good as the one there is."""
+        rows, s = self._rows, self._rows.response.s
+        first = best = s.copy(), rows.multipliers.copy()
+        active = rows.is_active > 0
         for _ in range(3):
-            if work.sum() > _ROW_LIMIT or work.sum() ** 2 * z.size > _WORK_LIMIT:
+            is_large = active.sum() > _ROW_LIMIT or active.sum() ** 2 * s.size > _WORK_LIMIT
+            if is_large or not self._balance(active):
                 break
-            better = self._balanced(response, weights, point, work)
-            if better is None:
+            if (negative := rows.multipliers < rows.floors).any():
+                active, released = active & ~negative, best[1] * negative
+                self._go(best[0] + released @ self._A, best[1] - released)
+            if not rows.error <= AT_WORST:
                 break
-            negative = better.multipliers < self._iteration.floor
-            if negative.any():
-                work = work & ~negative
-                multipliers = np.where(negative, 0, point.multipliers)
-                s = point.s + rows.transposed.dot(point.multipliers - multipliers)
-                start = self._iteration.at(response, s, multipliers)
-                if not start.error <= AT_WORST:
+            best = s.copy(), rows.multipliers.copy()
+            if not negative.any():
+                if not rows.is_active[~active].any():
                     break
-                point = start
-            elif better.error <= AT_WORST:
-                point = better
-                if not (better.work & ~work).any():
-                    break
-                work = work | better.work
-            else:
-                break
-        return point
+                active = active | (rows.is_active > 0)
+        # A long detour can spoil s = −cost − Aᵀλ by rounding.
+        drift, size = best[1] @ self._A + cost + best[0], np.linalg.norm([cost, best[0]])
+        self._go(*best if np.linalg.norm(drift) <= 2 * TOLERANCE + 2e-15 * size else first)
 
-    def _is_settled(self, point: Iterate) -> bool:
-        """Whether the residual that is left, or rounding, could move s by under 1e-8."""
-        iteration = self._iteration
-        if not iteration.is_solve_current:
-            iteration.solve = iteration.rows.factor(point.rate, point.work, 1e-13, 1e-300)
-        if iteration.solve is None:
-            return False
-        doubt = iteration.solve(point.residual + self._rounding * iteration.sizes(point.z))
-        return bool(doubt.dot(doubt) < 1e-16)
+    def _go(self, s: Array, multipliers: Array) -> None:
+        self._rows.response.s[:], self._rows.multipliers[:] = s, multipliers
+        self._rows.evaluate()
 
-    def _balanced(
-        self, response: Response, weights: Array, point: Iterate, work: Mask
-    ) -> Iterate | None:
-        least, most = response.slope_limits
-        s, multipliers = point.s, point.multipliers
-        small = None
+    def _balance(self, active: Mask) -> bool:
+        response, small = self._rows.response, None
+        s, weights, ceiling = response.s, response.weights, log(_SMALL * response.z.max())
+        least, most = response.least_slopes, response.most_slopes
         for attempt in range(80):
-            z, _ = response.at(s)
             is_free = (least <= s) & (s <= most)
-            height = np.where(is_free, s / weights, -np.inf)
+            height = np.where(is_free, s / weights - 1, -np.inf)
             if small is None or not small.is_led_by_pivots(height):
-                small = self._small_rows(work, height, log(_SMALL * point.z.max()))
-            found = small.newton_step(z, is_free, weights)
-            if found is None:
-                return None
+                small = self._small_rows(active, height, ceiling)
+            if (found := small.newton_step(response.z, is_free, weights)) is None:
+                return False
             move, miss = found
-            if miss <= 1e-10:
-                return self._iteration.at(response, s, multipliers)
+            if miss <= _BALANCED:
+                return True
             fall = move.dot(small.A)
             # Stop where an entry leaves its bound, since it then outweighs the tiny ones.
             edge = np.where(s > most, most, least)
@@ -102,17 +84,18 @@ class TinyEntries:
             # A long step may lift other entries into a row's lead, so take it in parts.
             reach = np.abs(move).max() / weights.min()
             length = min(1.0 if reach <= 4 or attempt < 3 else 0.5, leaving.min())
-            s = np.where(leaving <= length, edge, s - length * fall)
-            multipliers = multipliers + length * move.dot(small.mix)
-        return None
+            multipliers = self._rows.multipliers + length * move.dot(small.mix)
+            self._go(np.where(leaving <= length, edge, s - length * fall), multipliers)
+        return False
 
-    def _small_rows(self, work: Mask, height: Array, ceiling: float) -> "_Basis":
+    def _small_rows(self, active: Mask, height: Array, ceiling: float) -> "_Basis":
         """The combined rows whose entries are all small. The others are right already."""
-        if self._basis is not None and self._key == work.tobytes():
+        if self._basis is not None and self._key == active.tobytes():
             small = self._basis.below(ceiling, height)
             if small.is_led_by_pivots(height):
                 return small
-        self._key, self._basis = work.tobytes(), _eliminated(self._iteration.rows, work, height)
+        whole = np.column_stack([self._A[active].toarray(), self._rows.b[active]])
+        self._key, self._basis = active.tobytes(), _eliminated(whole, active, height)
         return self._basis.below(ceiling, height)
 
 
@@ -145,7 +128,7 @@ class _Basis(NamedTuple):
         live = np.maximum(plus, minus) > _NEGLIGIBLE
         plus, minus = np.maximum(plus, 1e-300), np.maximum(minus, 1e-300)
         imbalance = (np.log(plus) - np.log(minus)) * live
-        if (miss := float(np.abs(imbalance).max(initial=0))) <= 1e-10:
+        if (miss := float(np.abs(imbalance).max(initial=0))) <= _BALANCED:
             return imbalance, miss
         shares = rising * (live / plus)[:, None] - falling * (live / minus)[:, None]
         jacobian = (shares * (moving / weights)).dot(self.A.T)
@@ -154,9 +137,8 @@ class _Basis(NamedTuple):
         return None if failed or not np.isfinite(move).all() else (move, miss)
 
 
-def _eliminated(rows: Rows, work: Mask, height: Array) -> _Basis:
-    """Gauss-Jordan elimination on the rows in `work`, with the tallest columns as pivots."""
-    whole = np.column_stack([rows.sparse[work].toarray(), rows.b[work]])
+def _eliminated(whole: Array, active: Mask, height: Array) -> _Basis:
+    """Gauss-Jordan elimination on the active rows [A | b], with the tallest columns as pivots."""
     order = np.argsort(-height, kind="stable")
     mix, waiting = np.eye(len(whole)), np.ones(len(whole))
     pivots: dict[int, int] = {}
@@ -168,18 +150,18 @@ def _eliminated(rows: Rows, work: Mask, height: Array) -> _Basis:
             row = int(np.argmax(np.abs(column) * waiting))
             leading = table[row] / column[row]
             after = table - column[:, None] * leading
-            table = after * (np.abs(after) > 1e-12 * np.abs(table))
+            table = after * (np.abs(after) > _CANCELLED * np.abs(table))
             table[row], waiting[row], pivots[row] = leading, 0, columns[filled.argmax()]
         mix = table[:, : len(mix)]
         if not waiting.any():
             break
     mix = mix[list(pivots)]
-    table, placed = _product(mix, whole), np.zeros((len(mix), rows.count))
-    placed[:, work] = mix
+    table, placed = _product(mix, whole), np.zeros((len(mix), active.size))
+    placed[:, active] = mix
     return _Basis(table[:, :-1], table[:, -1], placed, np.array([*pivots.values()], dtype=np.intp))
 
 
 def _product(left: Array, right: Array) -> Array:
     """left @ right, with exact zeros where its terms cancel."""
     product = left.dot(right)
-    return product * (np.abs(product) > 1e-12 * np.abs(left).dot(np.abs(right)))
+    return product * (np.abs(product) > _CANCELLED * np.abs(left).dot(np.abs(right)))

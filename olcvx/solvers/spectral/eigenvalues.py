@@ -19,7 +19,7 @@ from olcvx.solvers.engine import Engine, Found
 from olcvx.solvers.reading.model import Model
 from olcvx.solvers.reading.polyhedron import Polyhedron
 from olcvx.solvers.reading.terms import Curve, Terms
-from olcvx.solvers.spectral.with_rows import MatrixNewton, assembled
+from olcvx.solvers.spectral.with_rows import MatrixNewton
 
 # Each row costs two matrix products in every Newton step.
 _ROW_LIMIT = 300
@@ -85,7 +85,7 @@ class Spectral(Engine):
         if self._sees_trace_only:
             values, vectors = np.linalg.eigh(matrix)
             if (found := self._inner.minimize(inner_terms, values)) is not None:
-                z, slopes = (assembled(vectors, part) for part in (found.z, found.slopes))
+                z, slopes = (_assembled(vectors, part) for part in (found.z, found.slopes))
                 found = Found(z, slopes, found.gap, inner_terms.value(found.z))
         else:
             found = self._inner.minimize(inner_terms, matrix.ravel())
@@ -97,7 +97,13 @@ class Spectral(Engine):
     def lowest(self, cost: Array) -> Array | None:
         values, vectors = np.linalg.eigh(self._symmetric(cost))
         z = self._inner.lowest(values)
-        return None if z is None else assembled(vectors, z)
+        return None if z is None else _assembled(vectors, z)
+
+
+def _assembled(vectors: Array, values: Array) -> Array:
+    """The flat symmetric matrix with these eigenvectors and eigenvalues."""
+    matrix = (vectors * values).dot(vectors.T)
+    return ((matrix + matrix.T) / 2).ravel()
 
 
 def _rows(model: Model, side: int) -> Polyhedron:

@@ -1,1 +1,0 @@
-"""Steps that need at most one multiplier: boxes, simplices and balls."""
