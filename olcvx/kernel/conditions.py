@@ -8,7 +8,7 @@ from numpy import sqrt
 
 from olcvx.kernel.atoms import FLOOR, Batch
 from olcvx.kernel.compiling import compiled, entry
-from olcvx.kernel.cones import DUAL_SHIFT, Cones, pivot, split_number
+from olcvx.kernel.cones import Cones, pivot, split_number
 from olcvx.kernel.ldl import DROPPED, System
 from olcvx.kernel.structs import Floats, Ints, Routine, Struct
 from olcvx.kernel.vectors import (
@@ -42,6 +42,8 @@ class Term(Struct):
     """Where the Hessian's entries belong in the Newton system."""
     size: float
     """That of its coefficients."""
+    diagonal: Ints
+    """Which of the Hessian's entries lie on its diagonal."""
     weight: float
     share: float
     """The weight, in the unit of the objective."""
@@ -102,6 +104,7 @@ class Conditions(Struct):
     """The system's values that do not depend on z and y."""
     pivots: Ints
     """The slot of each unknown's pivot, and then of each row's."""
+    dual_shift: float
     damping: float
     """Holds the unknowns and multipliers that a wrong guess of the active set would leave loose."""
     factorizations: int
@@ -188,9 +191,9 @@ def factor(conditions: Conditions) -> None:
     for k in range(count):
         slot, v = pivots[unknowns + first + k], conditions.unsplit[first + k]
         if conditions.mu:
-            values[slot] = -conditions.slacks[k] / conditions.prices[k] - DUAL_SHIFT
+            values[slot] = -conditions.slacks[k] / conditions.prices[k] - conditions.dual_shift
         elif abs(v) > _ZERO:
-            values[slot] = -DUAL_SHIFT if v > 0 else -DROPPED
+            values[slot] = -conditions.dual_shift if v > 0 else -DROPPED
         else:
             values[slot] = pivot(*split_number(v, 0.0))
     for k in range(len(conditions.cones)):

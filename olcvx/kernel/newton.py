@@ -5,6 +5,7 @@ from numpy import floor, inf, log2, sqrt
 from olcvx.kernel.atoms import FLOOR
 from olcvx.kernel.compiling import compiled, entry
 from olcvx.kernel.conditions import Conditions, Point, restore, save, square_flat_atoms
+from olcvx.kernel.cones import DUAL_SHIFT, PRIMAL_SHIFT
 from olcvx.kernel.interior import Path
 from olcvx.kernel.semismooth import Semismooth
 from olcvx.kernel.step import CompiledStep
@@ -28,6 +29,8 @@ _TOLERANCE, _ROUNDING = 1e-11, 1e-15
 _UNIT_RANGE = 3.0
 # A cost that is this many times the curvature drowns it, and one entry is small by this share.
 _HUGE, _SMALL = 1e5, 1e-4
+# The primal shift gives way to a curvature below the first, by up to the second as a factor.
+_WEAK, _LEAST_BALANCE = 1e-5, 1e-5
 # The unit follows R's slope down to this share of R's coefficients.
 _LEAST_SLOPE = 1e-3
 # After this many more failures than successes, Newton steps are tried only once in so many steps.
@@ -67,7 +70,7 @@ class Newton(CompiledStep):
     upper: Floats
     ties: Ties
     diagonal: Floats
-    """The shifts that make the Newton system quasi-definite."""
+    """The Newton system's pivots on its borders."""
     diagonal_slots: Ints
     entry_slots: Ints
     """Where each entry of A belongs in the Newton system."""
@@ -84,6 +87,8 @@ class Newton(CompiledStep):
     """That of the objective, over the first term's weight. In it the multipliers are near 1."""
     slope: float
     """R's slope at the last answer, as a share of the size of its coefficients."""
+    least_curvature: float
+    """The least that a quadratic term gives an entry, in the objective's unit."""
     failures: float
     scratch: Floats
 
@@ -136,12 +141,7 @@ def _set_objective(step: Newton, size: float, whole: float, curvature: float) ->
         terms[k].share = share
         add_multiple(linear, share, terms[k].linear)
     if step.has_new_matrices:
-        fill(conditions.constant_part, 0.0)
-        add_at(conditions.constant_part, step.diagonal_slots, 1.0, step.diagonal)
-        add_at(conditions.constant_part, step.entry_slots, 1.0, conditions.A.entries)
-        for k in range(len(terms)):
-            term = terms[k]
-            add_at(conditions.constant_part, term.slots, term.share, term.hessian.entries)
+        _set_matrices(step)
     change = 0.0
     for i in range(len(linear)):
         conditions.gradient[i] += linear[i] - conditions.linear[i]
@@ -153,10 +153,30 @@ def _set_objective(step: Newton, size: float, whole: float, curvature: float) ->
         conditions.evaluate()
     step.has_new_matrices = step.has_new_limits = False
     # An error in the conditions moves the action by that error over the curvature.
-    flatness, rounding = min(curvature / unit, 1.0), _ROUNDING * sqrt(len(linear))
+    flatness, rounding = min(curvature / unit, step.least_curvature), _ROUNDING * sqrt(len(linear))
     method.tolerance = _TOLERANCE * (flatness if flatness else 1.0) + rounding
     method.rounding = 10 * method.tolerance + rounding * whole / size
     return unit
+
+
+@compiled
+def _set_matrices(step: Newton) -> None:
+    conditions, values, least = step.conditions, step.conditions.constant_part, 1.0
+    fill(values, 0.0)
+    add_at(values, step.diagonal_slots, 1.0, step.diagonal)
+    add_at(values, step.entry_slots, 1.0, conditions.A.entries)
+    for k in range(len(conditions.terms)):
+        term = conditions.terms[k]
+        add_at(values, term.slots, term.share, term.hessian.entries)
+        for i in range(len(term.diagonal)):
+            curvature = term.share * term.hessian.entries[term.diagonal[i]]
+            least = min(least, curvature) if curvature > 0 else least
+    # The factors are stable so long as the product of the two shifts stays the same.
+    balance, unknowns = clip(least / _WEAK, _LEAST_BALANCE, 1.0), len(conditions.moves)
+    step.least_curvature, conditions.dual_shift = least, DUAL_SHIFT / balance
+    for i in range(unknowns + conditions.equalities):
+        shift = PRIMAL_SHIFT * balance if i < unknowns else -conditions.dual_shift
+        values[conditions.pivots[i]] += shift
 
 
 @compiled

@@ -77,8 +77,7 @@ class _Assembly:
     def __init__(self, form: Form, terms: list[Quadratic], step: newton.Newton) -> None:
         A, n, m = form.A, form.unknowns, form.b.size
         self._form, self._rows = form, np.arange(m).repeat(np.diff(A.indptr))
-        self._diagonal = [np.full(n, cones.PRIMAL_SHIFT), -cones.DUAL_SHIFT * np.ones(m)]
-        self._diagonal[1][form.equalities :] = 0
+        self._diagonal = [np.zeros(n + m)]
         self._wanted: list[tuple[Struct, str, Indices, Indices]] = []
         first, count = form.equalities, sum(form.cones["nonneg"])
         spans = [batch.arguments for batch in form.batches if is_positive(batch.function)]
@@ -125,6 +124,7 @@ class _Assembly:
             constant=term.constant, linear=term.linear, hessian=sparse(term.P), size=term.size
         )
         rows = np.arange(term.P.shape[0]).repeat(np.diff(term.P.indptr))
+        own.diagonal = np.flatnonzero(rows == term.P.indices)
         self._wanted.append((own, "slots", rows, term.P.indices))
         return own
 

@@ -17,16 +17,18 @@ from olcvx.expressions.lifting import Lifting
 from olcvx.expressions.program import Program, intersect, side_by_side
 from olcvx.solvers.base import Unsuitable
 from olcvx.solvers.newton.batches import FUNCTIONS, is_barrier, is_positive
-from olcvx.solvers.reading.model import Declaration, Model
+from olcvx.solvers.reading.model import Declaration, Model, Term
 from olcvx.solvers.reading.polyhedron import Polyhedron
+from olcvx.solvers.reading.terms import Terms
 
 
 class Part:
     """K, R or the penalty, with its smooth atoms taken out and the rest compiled."""
 
-    def __init__(self, declaration: Declaration, term: cp.Expression | None, rules: list) -> None:
-        lifting = Lifting(cp.Constant(0.0) if term is None else term, rules, FUNCTIONS)
+    def __init__(self, declaration: Declaration, term: Term | None, rules: list) -> None:
+        lifting = Lifting(cp.Constant(0.0) if term is None else term.expression, rules, FUNCTIONS)
         self._term = term
+        self._squares: tuple[Terms, Program] | None = None
         added = [variable for use in lifting.uses for variable in use[1:]]
         layout = Layout([*declaration.layout.variables, *added])
         self.compiler = Compiler(
@@ -40,12 +42,20 @@ class Part:
         """Each function, with the columns of its arguments and of its values."""
 
     def program(self, model: Model) -> Program:
+        # CVXPY would give each shifted square a variable and a row of its own.
+        terms = None if self._term is None or self.uses else self._term.terms(model.values)
+        if terms is not None and terms.is_quadratic and terms.coupling is None:
+            if self._squares is None or self._squares[0] is not terms:
+                A, P = sp.csr_array((0, terms.linear.size)), terms.hessian()
+                self._squares = terms, Program(A, np.zeros(0), {}, terms.linear, P, terms.constant)
+            return self._squares[1]
         try:
             program = self.compiler.program(model.values)
         except DeclarationError as error:
             raise Unsuitable(str(error)) from error
         if others := [kind for kind in program.curved_kinds if kind not in ("soc", "psd")]:
-            raise Unsuitable(model.blame(others, self._term, _without_smooth_atoms))
+            term = self._term and self._term.expression
+            raise Unsuitable(model.blame(others, term, _without_smooth_atoms))
         return program
 
 
@@ -61,7 +71,7 @@ def form_of(model: Model, used: tuple[bool, ...]) -> "Form":
         domains = [rule for term, is_used in pairs if not is_used for rule in term.domain]
         declaration.derived[key] = [
             Part(declaration, None, [*declaration.K.constraints, *domains]),
-            *(Part(declaration, term.expression, []) for term, is_used in pairs if is_used),
+            *(Part(declaration, term, []) for term, is_used in pairs if is_used),
         ]
     if declaration.parameters:  # the form will change with them, so it is not shared
         return Form(model, declaration.derived[key])
