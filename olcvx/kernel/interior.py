@@ -46,6 +46,8 @@ class Path(Struct):
     conditions: Conditions
     finish: Semismooth
     first_mu: float
+    depth: float
+    """A factor on the goals for μ, since small multipliers show the active set only late."""
     products: Floats
     """What each price times its slack should become."""
     direction: Direction
@@ -59,7 +61,7 @@ def follow(path: Path) -> None:
     conditions, finish = path.conditions, path.finish
     _enter(conditions, path.first_mu)
     error = second = third = _mean_error(conditions)
-    goal, record, idle, finish.has_converged = _FIRST_GOAL, inf, 0, False
+    goal, record, idle, finish.has_converged = _FIRST_GOAL * path.depth, inf, 0, False
     for _ in range(_MOST_STEPS):
         length, centring = _find_direction(path, error)
         allowed = max(error, second, third)
@@ -74,7 +76,7 @@ def follow(path: Path) -> None:
             conditions.evaluate()
             finish.run()
             goal = mu * _GOAL_FALL
-            if finish.has_converged or goal < _LAST_GOAL:
+            if finish.has_converged or goal < _LAST_GOAL * path.depth:
                 break
             restore(conditions, path.last)
             conditions.mu = mu

@@ -174,6 +174,7 @@ def _set_matrices(step: Newton) -> None:
     # The factors are stable so long as the product of the two shifts stays the same.
     balance, unknowns = clip(least / _WEAK, _LEAST_BALANCE, 1.0), len(conditions.moves)
     step.least_curvature, conditions.dual_shift = least, DUAL_SHIFT / balance
+    step.path.depth = balance**2
     for i in range(unknowns + conditions.equalities):
         shift = PRIMAL_SHIFT * balance if i < unknowns else -conditions.dual_shift
         values[conditions.pivots[i]] += shift
