@@ -5,8 +5,9 @@ milliseconds, and give None at the edge of a domain. Nothing here changes a CVXP
 """
 
 from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -18,7 +19,8 @@ from olcvx.expressions.atoms import parts_of, record_of
 from olcvx.expressions.atoms.record import Call, Record, Value, dense, is_sparse
 
 
-class Node(NamedTuple):
+@dataclass(slots=True)
+class Node:
     """An atom on a tape, with the places of its value and of its operands."""
 
     place: int
@@ -78,19 +80,19 @@ class Tape:
 
     def value_of(self, node: Node, values: list[Value]) -> Value:
         """One atom's value, from those of its operands."""
-        _, atom, shape, record, inputs, varies = node
+        atom, shape, record = node.atom, node.shape, node.record
         try:
             if self._has_sparse:
                 value = (record.sparse_value or record.value)(atom, *self.arguments(node, values))
-                value = dense(value) if True in varies else value
+                value = dense(value) if True in node.varies else value
             else:
-                value = record.value(atom, *map(values.__getitem__, inputs))
+                value = record.value(atom, *map(values.__getitem__, node.inputs))
         except np.linalg.LinAlgError:
             return np.full(shape, np.nan)
         return value if getattr(value, "shape", None) == shape else np.reshape(dense(value), shape)
 
     def arguments(self, node: Node, values: list[Value]) -> list[Value]:
-        args = [values[each] for each in node.inputs]
+        args = list(map(values.__getitem__, node.inputs))
         return list(map(dense, args)) if self._has_sparse and not node.record.sparse_value else args
 
     def leaves(self, point: Mapping[int, Value]) -> list[Value]:
@@ -116,15 +118,14 @@ class Tape:
     ) -> dict[int, Array]:
         """The gradient of Σ weight·node, by variable id. Those on the `stops` stay in `weights`."""
         for node in self._downward:
-            place, atom, _, record, inputs, varies = node
-            if place not in weights or place in stops:
+            if (place := node.place) not in weights or place in stops:
                 continue
-            call = Call(atom, self.arguments(node, values), values[place], varies)
+            call = Call(node.atom, self.arguments(node, values), values[place], node.varies)
             try:
-                shares = record.adjoint(call, weights.pop(place))
+                shares = node.record.adjoint(call, weights.pop(place))
             except np.linalg.LinAlgError:
                 shares = [np.full(value.shape, np.nan) for value in call.args]
-            for each, counts, share in zip(inputs, varies, shares, strict=True):
+            for each, counts, share in zip(node.inputs, node.varies, shares):  # noqa: B905
                 if counts:
                     if share.shape != (shape := values[each].shape):
                         share = unbroadcast(share, shape)

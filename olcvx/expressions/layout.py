@@ -65,7 +65,7 @@ class Layout:
         flat = np.zeros(self.size)
         for variable, part in zip(self.variables, self.slices, strict=True):
             if variable.id in by_id:
-                flat[part] = np.ravel(by_id[variable.id])
+                flat[part] = np.asarray(by_id[variable.id]).ravel()
         return flat
 
     def vector(self) -> cp.Expression:

@@ -157,7 +157,7 @@ def _cancelled(
         return None
     if np.bincount(np.concatenate([part.indices for part in inner.values()])).max(initial=0) < 2:
         return None  # no column is met twice
-    sizes = call._replace(args=list(map(abs, call.args)))
+    sizes = Call(call.atom, list(map(abs, call.args)), call.value, call.varies)
     columns = {i: sp.csr_array(_magnitudes(part)[:, None]) for i, part in inner.items()}
     gross, net = _magnitudes(_through(node, sizes, columns)), _magnitudes(total)
     shift = np.abs(call.value).ravel()

@@ -150,7 +150,8 @@ class _Atom(Loss):
 
     def as_built_in(self) -> list[Weighted] | None:
         form, weight = self.form, self.weight.reshape(-1)
-        _, atom, _, record, inputs, varies = form.atoms[self.place]
+        node = form.atoms[self.place]
+        atom, record, inputs, varies = node.atom, node.record, node.inputs, node.varies
         if record.name in ("maximum", "minimum") and len(inputs) == 2:
             is_affine = form.nonlinear.isdisjoint(inputs)
             return self._larger(weight, *inputs[:: 1 if varies[0] else -1]) if is_affine else None
@@ -202,7 +203,7 @@ class _Atom(Loss):
             if place not in form.nonlinear:
                 ends.append(place)
                 return len(ends) - 1, atom.size, place in form.varying
-            _, _, _, record, inputs, _ = form.atoms[place]
+            record, inputs = form.atoms[place].record, form.atoms[place].inputs
             if record.is_entrywise:
                 fits = all(each.size == 1 or each.shape == atom.shape for each in atom.args)
             else:

@@ -38,7 +38,8 @@ class ExpressionLoss(Loss):
     def gradient(self, x: Array) -> Array:
         values = self._form.values_at(x, self._data)
         gradient = self._form.gradient(values, {self._form.root: _ONE})
-        if not (isfinite(values[-1]) and np.isfinite(gradient).all()):
+        is_finite = isfinite(gradient.dot(gradient)) or np.isfinite(gradient).all()
+        if not (is_finite and isfinite(values[-1])):
             raise InputError(
                 f"The loss {trees.describe(self.term)} or its slope is NaN or infinite at the "
                 "action played. Check its data, and keep K strictly inside its domain."

@@ -109,8 +109,11 @@ def _sparse_multiply(atom: Atom, left: Value, right: Value) -> Value:
 
 
 def _multiply_adjoint(call: Call, weight: Value) -> list[Value]:
-    others = zip(reversed(call.args), call.varies, strict=True)
-    return [times(weight, dense(other)) if varies else None for other, varies in others]
+    (left, right), (to_left, to_right) = call.args, call.varies
+    return [
+        times(weight, dense(right)) if to_left else None,
+        times(weight, dense(left)) if to_right else None,
+    ]
 
 
 def _divide_adjoint(call: Call, weight: Value) -> list[Value]:
@@ -118,14 +121,14 @@ def _divide_adjoint(call: Call, weight: Value) -> list[Value]:
     return [scaled, -times(scaled, call.value) if call.varies[1] else None]
 
 
-def _matmul(atom: Atom, left: Value, right: Value) -> Value:
+def _sparse_matmul(atom: Atom, left: Value, right: Value) -> Value:
     return left @ right if is_sparse(left) or is_sparse(right) else matrix_times(left, right)
 
 
 def _matmul_adjoint(call: Call, weight: Value) -> list[Value]:
     left, right = call.args
-    if left.ndim == right.ndim == 1:
-        return _multiply_adjoint(call, weight)
+    if right.ndim == 1 and left.ndim <= 2 and not call.varies[0]:
+        return [None, matrix_times(weight, left) if weight.ndim else times(weight, dense(left))]
     if right.ndim == 1:
         right, weight = dense(right)[:, None], weight[..., None]
     if left.ndim == 1:
@@ -165,7 +168,7 @@ def _matmul_matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_arr
 def _sum_adjoint(call: Call, weight: Value) -> list[Value]:
     if call.atom.axis is not None and not call.atom.keepdims and call.args[0].ndim:
         weight = np.expand_dims(weight, call.atom.axis)
-    return [np.full(call.args[0].shape, weight)]
+    return [np.zeros(call.args[0].shape, weight.dtype) + weight]
 
 
 def _sum_matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
@@ -258,7 +261,11 @@ RECORDS = {
     cp.imag: entrywise(lambda atom, x: np.zeros(x.shape), lambda call, w: [np.zeros(w.shape)]),
     **dict.fromkeys([*Wrap.__subclasses__(), cp.conj, cp.real], _IDENTITY),
     cp.MulExpression: Record(
-        _matmul, _matmul_adjoint, "matmul", sparse_value=_matmul, matrix=_matmul_matrix
+        lambda atom, a, b: matrix_times(a, b),
+        _matmul_adjoint,
+        "matmul",
+        sparse_value=_sparse_matmul,
+        matrix=_matmul_matrix,
     ),
     cp.Sum: Record(lambda atom, x: x.sum(atom.axis), _sum_adjoint, "sum", matrix=_sum_matrix),
     # CVXPY gives a running sum variables of its own, which need a unit too.

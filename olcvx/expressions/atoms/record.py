@@ -1,6 +1,7 @@
 """What olcvx knows of one kind of atom, and the arithmetic that the records share."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from math import isnan
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ Atom = Any
 Value = Any  # an array or a NumPy scalar; a constant may also be a sparse matrix
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     """An atom applied to numbers. `varies` says which arguments depend on a variable."""
 
     atom: Atom
