@@ -10,6 +10,7 @@ import numpy as np
 from olcvx._util.checks import positive_number
 from olcvx.errors import DeclarationError
 from olcvx.expressions import trees
+from olcvx.expressions.atoms import record_of
 from olcvx.sets.action_set import ActionSet
 
 
@@ -84,6 +85,6 @@ def _why_not_convex(expression: cp.Expression, what: str) -> str:
             "such as cp.entr for -x log x and cp.sum_squares for x @ x."
         )
     remedy = "Change its sign."
-    if cp.entr in expression.atoms():
+    if any(record_of(node).name == "entr" for node in trees.walk([expression])):
         remedy = "cp.entr(x) is -x log x, so write -cp.sum(cp.entr(x))."
     return f"{what} is concave, but it must be convex: {text}. {remedy}"

@@ -19,6 +19,10 @@ from olcvx.solvers.reading.terms import Curve
 _SUPPLY_LAMBDA = "Supply lam, an upper bound on gᵀ[∇²R(x)]⁻¹g over x in K and the gradients g."
 _SUPPLY_SIGMA = "Supply sigma and its norm, such that B(x‖y) ≥ σ‖x − y‖²/2 on K."
 _FLAT = "R is not proved to curve in every direction of K."
+# An eigenvalue under this share of the largest is 0.
+_SINGULAR = 1e-12
+# K extends along an axis if it holds a step of this length, to this tolerance.
+_STEP, _TOLERANCE = 1e-3, 1e-8
 
 
 class Curvature:
@@ -73,10 +77,10 @@ class Curvature:
         if not is_diagonal(self._composites):
             matrix += self._composites.toarray()
         values, axes = scipy.linalg.eigh(matrix)
-        if values[0] <= 1e-12 * values[-1]:
+        if values[0] <= _SINGULAR * values[-1]:
             basis, largest = known.hull.directions(), values[-1]
             values, axes = scipy.linalg.eigh(basis.T @ matrix @ basis)
-            if not values.size or values[0] <= 1e-12 * largest:
+            if not values.size or values[0] <= _SINGULAR * largest:
                 return None
             axes = basis @ axes
         return values, axes
@@ -151,7 +155,7 @@ class Curvature:
     def _lam_of_routes(self, gradients: Array, routes: PathEntropy) -> Constant:
         """Along K, gᵀ[∇²R]⁻¹g is the variance of a route's cost: at most its range² over 4."""
         widest = max(routes.most(g) + routes.most(-g) for g in np.unique(gradients, axis=0))
-        why = "the most that a route's cost can vary, along K's affine hull"
+        why = "the largest variance of a route's cost, along K's affine hull"
         return at_most("λ", widest**2 / 4 / routes.weight, 0, why)
 
     def sigma(self, norm: int) -> Constant:
@@ -181,7 +185,7 @@ class Curvature:
 
     def _has_room(self, axis: Array) -> bool:
         K, inside = self.known.geometry.K, self.known.inside
-        return K.contains(K.layout.unflatten(inside + 1e-3 * axis), tolerance=1e-8)
+        return K.contains(K.layout.unflatten(inside + _STEP * axis), tolerance=_TOLERANCE)
 
     def _sigma_in_one_norm(self) -> tuple[float, bool, str] | None:
         known, ones = self.known, np.ones((1, self.known.size))
@@ -195,7 +199,7 @@ class Curvature:
         total = float(self._lam_of_diagonal(ones, self._diagonal))
         if self._is_entropy_on_a_simplex():
             return 1 / total, True, "Pinsker's inequality"
-        return (1 / total, False, "one over the most that Σ 1/curvature is on K") if total else None
+        return (1 / total, False, "one over the supremum of Σ 1/curvature on K") if total else None
 
     def _is_entropy_on_a_simplex(self) -> bool:
         known = self.known

@@ -23,6 +23,10 @@ DENSE_LIMIT = 2_000
 _TIGHTENED = 60
 # The most that the entries to be solved for, times the numbers in K's declaration, may come to.
 _SOLVE_WORK = 5_000_000
+# What is under the first is rounding, and what is under the second is a solver's error.
+_ROUNDING, _SOLVER_ERROR = 1e-9, 1e-6
+# A point inside K is the mean of its extremes along this many directions.
+_DIRECTIONS = 4
 
 
 class Quadric(NamedTuple):
@@ -38,7 +42,7 @@ class Quadric(NamedTuple):
             inverse = sp.diags_array(1 / self.hessian.diagonal())
         elif self.linear.size <= DENSE_LIMIT:
             values, axes = np.linalg.eigh(self.hessian.toarray())
-            if values[0] <= 1e-9 * values[-1]:
+            if values[0] <= _ROUNDING * values[-1]:
                 return None
             inverse = axes / values @ axes.T
         else:
@@ -61,7 +65,7 @@ class Enclosure:
     def R_at(self, point: Array) -> float:
         """R at any point, and infinity outside its domain."""
         z, (lower, upper) = self.model.padded(point, self.model.declared), self.R.domain
-        if (z < lower - 1e-9).any() or (z > upper + 1e-9).any():
+        if (z < lower - _ROUNDING).any() or (z > upper + _ROUNDING).any():
             return np.inf
         with np.errstate(all="ignore"):
             return self.model.R_value(z)
@@ -121,10 +125,13 @@ class Enclosure:
 
     def trace_range(self, term: Spectral) -> tuple[float, float] | None:
         """Bounds on the trace of a spectral term's matrix, if that is symmetric all over K."""
-        twist = np.random.default_rng(0).normal(size=term.columns.shape)
+        noise = np.random.default_rng(0).normal(size=term.columns.shape)
         probe, trace = np.zeros((2, self.size))
-        probe[term.columns], trace[term.columns.diagonal()] = twist - twist.T, 1
-        if np.abs(self.hull.along(probe)).max() > 1e-9 or abs(probe @ self.inside) > 1e-6:
+        probe[term.columns], trace[term.columns.diagonal()] = noise - noise.T, 1
+        if (
+            np.abs(self.hull.along(probe)).max() > _ROUNDING
+            or abs(probe @ self.inside) > _SOLVER_ERROR
+        ):
             return None
         least, most = -span.support(self.geometry, -trace), span.support(self.geometry, trace)
         return (max(least, 0.0), most) if 0 < most < np.inf else None
@@ -132,7 +139,7 @@ class Enclosure:
     @cached_property
     def inside(self) -> Array:
         """A point of K, which is not on its edge unless K is unbounded."""
-        costs = np.random.default_rng(0).normal(size=(4 * self.is_bounded, self.size))
+        costs = np.random.default_rng(0).normal(size=(_DIRECTIONS * self.is_bounded, self.size))
         ends = [self.highest(sign * cost)[1] for cost in costs for sign in (1, -1)]
         return np.mean([self.geometry.centre.point, *ends], axis=0)
 

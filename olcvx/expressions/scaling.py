@@ -9,6 +9,7 @@ from olcvx._util.arrays import Mask
 from olcvx.expressions.program import Program
 from olcvx.expressions.skeleton import ROUNDING
 
+# In natural units, a limit past this is unlikely to bind.
 _FAR = 1e5
 
 

@@ -17,11 +17,17 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.wraps import Wrap, nsd_wrap, symmetric_wrap
 from cvxpy.atoms.atom import Atom
 from cvxpy.lin_ops.lin_utils import get_id
+from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 
 from olcvx.errors import DeclarationError
 from olcvx.expressions.atoms import parts_of, record_of
+from olcvx.expressions.atoms.nested import CONNECTIVES
 
 Node = Any  # an expression or a constraint
+
+# Rounding may put an eigenvalue of a semidefinite matrix with a unit diagonal this low. A diagonal
+# entry is 0 under the second share of the largest, and its row must then be under the third.
+_EIGENVALUE_FLOOR, _ZERO_PIVOT, _ZERO_ROW = -1e-9, 1e-40, 1e-14
 
 
 def walk(roots: Iterable[Node], parts: Callable[[Node], list[Node]] = parts_of) -> Iterator[Node]:
@@ -79,6 +85,23 @@ def substitute(roots: Iterable[Node], pairs: Iterable[tuple[Node, Node]]) -> lis
 def rebuilt(node: Node, parts: list[Node]) -> Node:
     """The node on other parts, or itself if they are its own."""
     return node if all(map(is_, parts, parts_of(node))) else record_of(node).rebuilt(node, *parts)
+
+
+def without_logic(rules: Iterable[Any]) -> list[Any]:
+    """The constraints with a boolean variable for each &, | and ^, then the rows that tie it."""
+    rules, stand_ins, ties = list(rules), [], list[cp.Constraint]()
+    for node in walk(filter(_is_constraint, rules), lambda node: node.args):
+        if type(node) in CONNECTIVES and node.variables():
+            value, rows = CANON_METHODS[type(node)](node, substitute(node.args, stand_ins))
+            stand_ins.append((node, value))
+            ties += rows
+    if not ties:
+        return rules
+    return [substitute([r], stand_ins)[0] if _is_constraint(r) else r for r in rules] + ties
+
+
+def _is_constraint(node: Any) -> bool:
+    return isinstance(node, cp.Constraint)
 
 
 def domain_of(roots: Iterable[Node]) -> list[cp.Constraint]:
@@ -166,9 +189,7 @@ def with_symmetry(leaf: Node, stand_in: cp.Expression) -> cp.Expression:
 def snapshot(root: Node) -> Node:
     """Like `freeze`, and with constants copied too, since a Constant can hold a reused buffer."""
     constants = [node for node in walk([root]) if isinstance(node, cp.Constant) and node.ndim]
-    pairs = [(constant, cp.Constant(constant.value.copy())) for constant in constants]
-    pairs += [(p, constant_like(p, value_of(p))) for p in parameters_in([root])]
-    (copy,) = substitute([root], pairs)
+    (copy,) = freeze(substitute([root], [(c, cp.Constant(c.value.copy())) for c in constants]))
     _settle_definiteness(copy)
     return copy
 
@@ -233,11 +254,11 @@ def _settle_definiteness(root: Node) -> None:
             node._nsd_test = is_semidefinite(-node.value)
 
 
-def is_semidefinite(matrix: Any, margin: float = -1e-9) -> bool:
+def is_semidefinite(matrix: Any, margin: float = _EIGENVALUE_FLOOR) -> bool:
     """Whether a symmetric matrix, scaled to a unit diagonal, has its eigenvalues above `margin`."""
     diagonal = matrix.diagonal()
-    is_zero = diagonal <= 1e-40 * np.abs(diagonal).max(initial=0)
-    if (abs(matrix) @ is_zero).sum() > 1e-14 * np.abs(diagonal).sum():
+    is_zero = diagonal <= _ZERO_PIVOT * np.abs(diagonal).max(initial=0)
+    if (abs(matrix) @ is_zero).sum() > _ZERO_ROW * np.abs(diagonal).sum():
         return False
     scale = sp.diags_array(np.where(is_zero, 0, 1 / np.sqrt(np.where(is_zero, 1, diagonal))))
     shifted = scale @ matrix @ scale - margin * sp.eye_array(diagonal.size)

@@ -104,7 +104,7 @@ class ActionSet:
         self.oracle = self.outer_oracle = oracle
 
     def _declare(self, constraints: Iterable[cp.Constraint]) -> None:
-        self._constraints = tuple(constraints)
+        self._constraints = tuple(trees.without_logic(constraints))
         for position, constraint in enumerate(self._constraints):
             _check_constraint(position, constraint)
         self.variables = trees.variables_in([*self.layout.variables, *self._constraints])

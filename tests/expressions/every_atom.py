@@ -17,7 +17,7 @@ from olcvx.expressions.sizes import Sizes
 from olcvx.geometry.membership import members
 
 # v is ±x or an affine image of it, with halves u and w. M is v as a 2 × 2 matrix, and S and T are
-# symmetric. The name of an atom is that of the first function in its spelling.
+# symmetric. p and q are Parameters. The first function in a spelling is the atom that it tries.
 SPELLINGS = """
 abs(v) | entr(v) | exp(v) | huber(v, 0.5) | huber(v, 2) | inv_pos(v) | log(v) | log1p(v)
 logistic(v) | xexp(v) | neg(v - 1) | pos(v) | scalene(v, 2, 0.5) | sqrt(v) | square(v)
@@ -54,6 +54,8 @@ reshape(M, (4, 1), "F") | scalar_product(a, v) | skew_symmetric_wrap(M - M.T) | 
 stack([u, w], axis=1) | sum(M, axis=1) | swapaxes(M, 0, 1) | symmetric_wrap(S) | trace(M)
 transpose(M) | upper_tri(M) | vdot(P, M) | vec(M, "F") | vec_to_upper_tri(v[:3]) | vstack([u, w])
 sum(v[[0, 0, 3]] / 2) | sum(nonneg_wrap(v)) | sum(nonpos_wrap(-v)) | sum(nsd_wrap(-S))
+power(v, p) | huber(v, p) | quad_over_lin(v, p) | kl_div(v, q) | rel_entr(q, v) | kl_div(q, v)
+rel_entr(v, [1, 0.5, 2, 1e-3]) | kl_div(M, a[:2]) | power(abs(v) - 0.8, 3) | huber(v, 0)
 ceil(v) | floor(v) | sign(v) | length(v) | prod(v) | cumprod(v) | condition_number(S)
 diff_pos(u + 9, w) | dist_ratio(u, a[:2], 9 * a[2:]) | eye_minus_inv(M / 9) | resolvent(M, 9)
 gen_lambda_max(S, T) | gmatmul(P, positive) | one_minus_pos(v / 9) | pf_eigenvalue(M)
@@ -82,6 +84,8 @@ def built(spelling, v, scale=None):
         "P": np.array([[2, 0.5], [0.5, 1]]),
         "S": cp.symmetric_wrap((M + M.T) / 2),
         "T": cp.symmetric_wrap(cp.diag(v[1:3]) + np.eye(2)),
+        "p": cp.Parameter(pos=True, value=1.5),
+        "q": cp.Parameter(4, pos=True, value=[0.5, 1, 2, 1.5]),
         "positive": cp.Variable(2, pos=True, value=[1, 2]),
         "scale": cp.Variable(nonneg=True) if scale is None else scale,
     }
@@ -142,11 +146,8 @@ class Case(NamedTuple):
                 return
             yield "accepted, though it is not convex"
             return
-        if name_of(self.spelling) in ("real", "imag") and self.place != "as data":
-            # CVXPY compiles these only in a problem with complex numbers, which olcvx refuses.
-            return
         K, rng = ol.ActionSet(x, rules), np.random.default_rng(0)
-        sizes = Sizes(Layout(K.variables), rules, [R])
+        x.value, sizes = None, Sizes(Layout(K.variables), rules, [R])
         pushes = np.array([[-4, -3, -5, -2], [5, 5, 5, 5], 2 * rng.normal(size=4)])
         # The first cost drives a convex atom up, or a concave one down, if it is increasing.
         is_concave = not built(self.spelling, cp.Variable(4)).is_convex()
@@ -171,6 +172,8 @@ def value_of(expression):
 def least(objective, rules):
     """Plain CVXPY's optimum, which is NaN if its solver fails."""
     problem = cp.Problem(cp.Minimize(objective), rules)
+    if {cp.real, cp.imag} & set(problem.atoms()):  # CVXPY wants a complex number beside them
+        problem = cp.Problem(problem.objective, [*rules, cp.Variable(complex=True) == 0])
     for variable in problem.variables():
         variable.value = None  # CVXPY cannot compile sum_largest(x, 0.5) once x has a value
     try:

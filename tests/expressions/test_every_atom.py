@@ -11,7 +11,7 @@ import olcvx as ol
 from olcvx.expressions import trees
 from tests.expressions.every_atom import CASES, Case, built, name_of, variants
 
-# Only CVXPY's own reductions make the first, and the others take boolean variables alone.
+# Only CVXPY's own reductions make the first, and the others have a test of their own below.
 NOT_FOR_REAL_VARIABLES = {"SymbolicQuadForm", "Not", "And", "Or", "Xor"}
 FIRST_SPELLINGS = {name_of(spelling): spelling for spelling in reversed(CASES)}
 
@@ -38,6 +38,35 @@ def test_every_atom_class_of_cvxpy_is_in_a_case():
 def test_an_atom_agrees_with_plain_cvxpy(name):
     cases = variants(FIRST_SPELLINGS[name])
     assert list(cases[crc32(name.encode()) % len(cases)].faults(costs=1)) == []
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "(a & b) >= c",
+        "(a | ~b) == c",
+        "(a ^ b) + (b & c) == 1",
+        "cp.logic.Xor(a, b, ~(a & c)) == 1",
+    ],
+)
+def test_logic_on_boolean_variables_agrees_with_plain_cvxpy(rule):
+    x = {name: cp.Variable(2, boolean=True) for name in "abc"}
+    rules = [eval(rule, {"cp": cp}, x)]
+    K = ol.ActionSet(x, rules)
+    for costs in np.random.default_rng(0).normal(size=(2, 3, 2)):
+        action = K.argmin(dict(zip(x, costs, strict=True)))
+        objective = cp.Minimize(costs.ravel() @ cp.hstack(list(x.values())))
+        cp.Problem(objective, rules).solve(cp.HIGHS)
+        assert all(np.allclose(action[name], x[name].value) for name in x)
+    with pytest.raises(ol.InputError, match="only in K's constraints"):
+        ol.RFTL(K, ol.euclidean).update(cp.sum(x["a"] & x["b"]))
+
+
+def test_a_negation_is_one_minus_its_argument():
+    a = cp.Variable(2, boolean=True)
+    learner = ol.RFTL(ol.ActionSet(a, [cp.sum(~a) >= 1]), ol.euclidean, eta=9)
+    learner.update([1, 2] @ ~a)
+    assert learner.predict().tolist() == [0, 1]
 
 
 def test_logistic_is_not_inverted_as_exp():

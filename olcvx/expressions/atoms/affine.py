@@ -258,8 +258,15 @@ RECORDS = {
         lambda atom, x: np.zeros(atom.shape) + x, _pass_on, name="pick", sparse_value=_broadcast
     ),
     cp.broadcast_to: entrywise(_broadcast, _pass_on, name="pick"),
-    cp.imag: entrywise(lambda atom, x: np.zeros(x.shape), lambda call, w: [np.zeros(w.shape)]),
-    **dict.fromkeys([*Wrap.__subclasses__(), cp.conj, cp.real], _IDENTITY),
+    cp.logic.Not: entrywise(
+        lambda atom, x: 1 - x, lambda call, weight: [-weight], rebuilt=lambda atom, x: 1 - x
+    ),
+    # CVXPY compiles these two only in a problem with complex numbers, so a copy leaves them out.
+    cp.real: _IDENTITY._replace(rebuilt=lambda atom, x: x),
+    cp.imag: entrywise(
+        lambda atom, x: 0 * x, lambda call, w: [0 * w], rebuilt=lambda atom, x: 0 * x
+    ),
+    **dict.fromkeys([*Wrap.__subclasses__(), cp.conj], _IDENTITY),
     cp.MulExpression: Record(
         lambda atom, a, b: matrix_times(a, b),
         _matmul_adjoint,

@@ -23,16 +23,23 @@ from olcvx.expressions.atoms.record import (
     times,
 )
 
+# CVXPY calls these affine, which they are only with a boolean variable for their value.
+CONNECTIVES = (cp.logic.And, cp.logic.Or, cp.logic.Xor)
 _UNSUPPORTED = {
     cp.transforms.indicator: "An indicator cannot be used. Put its constraints in K.",
     PartialProblem: (
         "partial_optimize cannot be used. Put its constraints in K, with auxiliary variables."
     ),
+    **dict.fromkeys(
+        CONNECTIVES,
+        "&, | and ^ of variables can be used only in K's constraints. Give the result a boolean "
+        "variable there, as in both == a & b, and use that.",
+    ),
 }
 
 
 def require_supported(node: Any) -> None:
-    if type(node) in _UNSUPPORTED:
+    if type(node) in _UNSUPPORTED and node.variables():
         raise DeclarationError(_UNSUPPORTED[type(node)])
 
 

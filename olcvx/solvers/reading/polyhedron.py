@@ -1,4 +1,7 @@
-"""The linear constraints of a program, reduced to bounds and the rows that matter."""
+"""The linear constraints of a program, reduced to bounds and the rows that matter.
+
+The reductions are those of Andersen and Andersen, "Presolving in linear programming" (1995).
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +12,7 @@ import scipy.sparse as sp
 
 from olcvx._util.arrays import Array, Indices, Mask
 from olcvx.errors import EmptySetError
+from olcvx.expressions.atoms.affine import picked_rows
 from olcvx.expressions.program import Program
 
 EMPTY = (
@@ -17,6 +21,10 @@ EMPTY = (
 )
 # Two sides of a constraint count as equal within this share of their size.
 _ROUNDING = 1e-13
+# K is empty if a bound is broken by the first, or two parallel rows are apart by the second share.
+_BROKEN, _APART = 1e-10, 1e-8
+# The most passes of simplification, and of elimination.
+_PASSES, _ELIMINATIONS = 20, 4
 
 
 @dataclass(frozen=True)
@@ -56,11 +64,7 @@ class Polyhedron:
     def keeping(self, rows: Mask) -> Self:
         if rows.all():
             return self
-        # A Parameter may change in every round, and SciPy's own indexing takes four times as long.
-        lengths = np.diff(self.A.indptr)
-        kept, starts = np.repeat(rows, lengths), np.append(0, lengths[rows].cumsum())
-        shape = starts.size - 1, self.width
-        A = sp.csr_array((self.A.data[kept], self.A.indices[kept], starts), shape)
+        A = picked_rows(self.A, np.flatnonzero(rows))
         return replace(self, A=A, b=self.b[rows], equal=self.equal[rows])
 
     def with_rows(self, A: sp.csr_array, b: Array, *, equal: bool = False) -> Self:
@@ -134,7 +138,7 @@ class Polyhedron:
         if (self.b == -np.inf).any() or np.isinf(self.b[self.equal]).any():
             raise EmptySetError(EMPTY)
         current = self.keeping(np.isfinite(self.b))
-        for _ in range(20):
+        for _ in range(_PASSES):
             current = _without_fixed(_without_short_rows(_without_fixed(current)))
             reduced = _without_settled_rows(_without_short_rows(current))
             if reduced is current:
@@ -150,7 +154,7 @@ class Polyhedron:
         A column that this removes is left fixed at 0. The matrix maps the old b to the new.
         """
         current, mix = self, sp.eye_array(self.b.size, format="csr")
-        for _ in range(4 * bool(spare.any())):
+        for _ in range(_ELIMINATIONS * bool(spare.any())):
             A = current.A.tocoo()
             rises = A.data > 0
             count = [np.bincount(A.col[side], minlength=self.width) for side in (rises, ~rises)]
@@ -190,7 +194,7 @@ def _fourier_motzkin(own: Polyhedron, chosen: Mask) -> tuple[Polyhedron, sp.csr_
 def _without_fixed(own: Polyhedron) -> Polyhedron:
     crossing = own.lower - own.upper
     near = np.isfinite(crossing) & (np.abs(crossing) <= _ROUNDING * np.abs(own.lower))
-    if (crossing[~near] > 1e-10).any():
+    if (crossing[~near] > _BROKEN).any():
         raise EmptySetError(EMPTY)
     fixed = near | (crossing > 0)
     if not fixed.any() and own.A.data.all():
@@ -209,7 +213,7 @@ def _without_short_rows(own: Polyhedron) -> Polyhedron:
     length = np.diff(own.A.indptr)
     if (length > 1).all():
         return own
-    if np.any((length == 0) & (np.where(own.equal, np.abs(own.b), -own.b) > 1e-10)):
+    if np.any((length == 0) & (np.where(own.equal, np.abs(own.b), -own.b) > _BROKEN)):
         raise EmptySetError(EMPTY)
     single = length == 1
     first = own.A.indptr[:-1][single]
@@ -258,7 +262,7 @@ def _without_repeats(own: Polyhedron) -> Polyhedron:
     length = np.hypot(first, second) * np.sign(first)
     angle = np.arctan(second / first)
     order = np.argsort(angle)
-    if (is_apart := np.diff(angle[order]) > 1e-13).all():
+    if (is_apart := np.diff(angle[order]) > _ROUNDING).all():
         return own
     own = replace(own, A=own.A.sorted_indices())
     runs = np.split(order, np.flatnonzero(is_apart) + 1)
@@ -275,7 +279,7 @@ def _without_repeats(own: Polyhedron) -> Polyhedron:
         caps = np.where(equal[rows] | (length[rows] > 0), level, np.inf)
         floors = np.where(equal[rows] | (length[rows] < 0), level, -np.inf)
         room, margin = caps.min() - floors.max(), _ROUNDING * np.abs(level).max()
-        if room < -1e-8 * max(np.abs(level).max(), 1):
+        if room < -_APART * max(np.abs(level).max(), 1):
             raise EmptySetError(EMPTY)
         if room < -margin:
             continue  # so close that the solver decides whether the set is empty
