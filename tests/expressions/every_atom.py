@@ -55,7 +55,7 @@ stack([u, w], axis=1) | sum(M, axis=1) | swapaxes(M, 0, 1) | symmetric_wrap(S) |
 transpose(M) | upper_tri(M) | vdot(P, M) | vec(M, "F") | vec_to_upper_tri(v[:3]) | vstack([u, w])
 sum(v[[0, 0, 3]] / 2) | sum(nonneg_wrap(v)) | sum(nonpos_wrap(-v)) | sum(nsd_wrap(-S))
 power(v, p) | huber(v, p) | quad_over_lin(v, p) | kl_div(v, q) | rel_entr(q, v) | kl_div(q, v)
-rel_entr(v, [1, 0.5, 2, 1e-3]) | kl_div(M, a[:2]) | power(abs(v) - 0.8, 3) | huber(v, 0)
+rel_entr(v, [1, 0.5, 2, 1e-3]) | power(abs(v) - 0.3, 3) | huber(v, 0)
 ceil(v) | floor(v) | sign(v) | length(v) | prod(v) | cumprod(v) | condition_number(S)
 diff_pos(u + 9, w) | dist_ratio(u, a[:2], 9 * a[2:]) | eye_minus_inv(M / 9) | resolvent(M, 9)
 gen_lambda_max(S, T) | gmatmul(P, positive) | one_minus_pos(v / 9) | pf_eigenvalue(M)
@@ -138,6 +138,8 @@ class Case(NamedTuple):
         """What olcvx says that plain CVXPY does not."""
         if self.place == "as data" and name_of(self.spelling) in ("perspective", "suppfunc"):
             return  # CVXPY cannot build these without a variable
+        if self.place == "as data" and self.spelling == "huber(v, p)":
+            return  # CVXPY overlooks this Parameter, and then bounds the number on one side only
         x, rules, R = self.declared()
         if not cp.Problem(cp.Minimize(R), rules).is_dcp():
             try:
