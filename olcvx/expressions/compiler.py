@@ -34,7 +34,7 @@ _UNSAID = (
     "Give that argument a variable of its own, tied to it by an equation."
 )
 # CVXPY keeps global state while it compiles.
-_COMPILING = threading.RLock()
+COMPILING = threading.RLock()
 
 
 class Compiler:
@@ -50,7 +50,7 @@ class Compiler:
     ) -> None:
         """With `attributes`, those of the variables (`nonneg`, `PSD`, ...) become constraints."""
         self._layout = layout
-        with _COMPILING:
+        with COMPILING:
             self._copies = [cp.Variable(variable.shape) for variable in layout.variables]
             pairs = list(zip(layout.variables, self._copies, strict=True))
             roots = [cp.Constant(0.0) if objective is None else objective, *constraints]
@@ -101,7 +101,7 @@ class Compiler:
         return self._program
 
     def _at(self, values: list[Array]) -> Program:
-        with _COMPILING:
+        with COMPILING:
             problem = self._parametric
             if problem is None:
                 pairs = zip(self._inputs, values, strict=True)

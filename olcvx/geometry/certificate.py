@@ -1,195 +1,242 @@
-"""Check a step against the expressions as the user wrote them, whatever a method read in them."""
+"""Check the point that the user receives against the user's own expressions, in the user's units.
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+A method's reading, the rescaling and the compiler have no part in it. Estimated sizes set the
+tolerances, and nothing else.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from olcvx._util.arrays import Array, Indices, Mask
-from olcvx.expressions import calculus
-from olcvx.expressions.layout import Layout
+from olcvx._util.arrays import Array, Mask
 from olcvx.expressions.notation import as_typed
-from olcvx.expressions.program import Program
-from olcvx.expressions.sizes import Sizes
-from olcvx.expressions.violations import violation
-from olcvx.geometry import optimality
+from olcvx.expressions.verbatim.graph import Evaluation, Graph, Node, needed_by
+from olcvx.expressions.verbatim.normals import is_smooth
+from olcvx.expressions.verbatim.problem import PlainProblem, Rival
+from olcvx.geometry import multipliers
 from olcvx.sets.action_set import ActionSet
 from olcvx.solvers.base import Extra, Step
 
-# As shares of a constraint's own size, of R's, and of the objective's.
-_OUTSIDE, _MISVALUED, _SHORT = 1e-6, 1e-6, 1e-7
+# Tolerances. As shares of a constraint's size: for the point, and for a rival that is to refute it.
+_OUTSIDE, _RIVAL_OUTSIDE = 1e-6, 1e-8
+# As shares of R's size: its claimed value. Of the objective's: a residual, and a rival's gain.
+_MISVALUED, _UNBALANCED, _SUBOPTIMAL = 1e-6, 1e-6, 1e-7
+# A solver's optimum this near the point's objective agrees with it, if its point is no better.
+_AGREEMENT = 1e-5
+# A fault of this share is no solver's inaccuracy.
+_GROSS = 1e-4
+# The shares of a number that may be rounding: after a solve, and after a few operations.
+_SOLVE_ROUNDING, _ROUNDING = 1e-9, 1e-14
 
 
-class Scales(NamedTuple):
-    """Steps come in z = x / units, with each term over its unit."""
-
-    sizes: Sizes
-    units: Array
-    term_units: list[float]
-    loose: Indices
-    """The entries that may be far larger than their units."""
-
-
-class Claim(NamedTuple):
-    """That `step` minimizes this objective over K, where its `held` entries stay put."""
+class Objective(NamedTuple):
+    """cost·x + weight·R(x) + the extra terms, over the points of K that keep the `held` entries."""
 
     cost: Array
     weight: float
     extra: Extra | None
+    held: tuple[Mask, Array] | None = None
+    """Which entries are held, and a point that has their values."""
+
+    @property
+    def weights(self) -> list[float]:
+        return [self.weight, 0.0 if self.extra is None else self.extra.penalty_weight]
+
+    @property
+    def metric(self) -> Array | None:
+        return None if self.extra is None else self.extra.metric
+
+    def metric_times(self, x: Array) -> Array:
+        if (metric := self.metric) is None:
+            return np.zeros(x.size)
+        return metric * x if metric.ndim == 1 else metric @ x
+
+
+class Scales(NamedTuple):
+    """The size of each entry of K's variables, and of R and the penalty."""
+
+    entries: Array
+    terms: list[float]
+
+    def of_objective(self, objective: Objective, x: Array) -> float:
+        reach = np.maximum(self.entries[: x.size], np.abs(x))
+        linear = (np.abs(objective.cost) + np.abs(objective.metric_times(reach))) * reach
+        return float(linear.max() + np.dot(objective.weights[: len(self.terms)], self.terms)) or 1.0
+
+
+class Claim(NamedTuple):
+    """That `step` minimizes the objective. An oracle gives no values for `auxiliary` variables."""
+
+    objective: Objective
     step: Step
-    values: dict[int, Array]
-    """The Parameters' values, by `id`."""
-    held: Mask | None = None
+    auxiliary: Array
+    scales: Scales
+
+
+class Objection(NamedTuple):
+    """Why a step has not passed."""
+
+    reason: str
+    is_gross: bool = False
+
+
+UNDECIDED = Objection("its point could be neither confirmed nor refuted")
 
 
 class Certificate:
-    """Each check returns what is wrong with a step, or None.
+    """Each check returns an objection, or None. `terms` are R and, if there is one, the penalty."""
 
-    `terms` are R and, if there is one, the penalty.
-    """
+    def __init__(self, K: ActionSet, terms: list[cp.Expression]) -> None:
+        self._K, self._terms = K, terms
+        self._measured: Evaluation | None = None
 
-    def __init__(self, K: ActionSet, terms: list[cp.Expression], scales: Scales) -> None:
-        self._K, self._terms, self._scales = K, terms, scales
-        self._layout, sizes = Layout(K.variables), scales.sizes
-        self._rules = [(rule, sizes.of_rule(rule)) for rule in [*sizes.rules, *sizes.doubtful]]
-        self.reach = sizes.entries / scales.units
-        self.term_sizes = [sizes.of_term(i) / scales.term_units[i] for i in range(len(terms))]
-        roots = [*K.parameters, *terms]
-        self._parameters = {id(p): p.id for root in roots for p in root.parameters()}
-        action = set(map(id, K.layout.variables))
-        self._in_action = [all(id(v) in action for v in r.variables()) for r, _ in self._rules]
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(self._K.variables, self._K.constraints, self._terms)
 
-    def check_point(self, claim: Claim) -> str | None:
-        """That the point is finite, in K and in R's domain, and that R there is as claimed."""
-        z, value = claim.step.point, claim.step.value
-        if not np.isfinite(z).all() or np.isnan(value):
-            return "its point is not finite"
-        if (broken := self._broken(z, claim, _OUTSIDE)) is not None:
-            return f"its point breaks {as_typed(broken)}"
-        return self._misvalued(value, z, claim)
+    def _at(self, point: Array, scales: Scales) -> Evaluation:
+        whole = np.append(point, np.zeros(scales.entries.size - point.size))
+        # Far from 0 an entry's own rounding counts, however little it can move.
+        return Evaluation(self._graph, whole, np.maximum(scales.entries, _GROSS * np.abs(whole)))
 
-    def check_optimum(
-        self,
-        claim: Claim,
-        believed: Callable[[Array], float],
-        programs: Callable[[], list[Program] | None],
-    ) -> str | None:
-        """That R is as `believed` around the point, and that no point of K does better.
+    def value(self, objective: Objective, point: Array, scales: Scales) -> float:
+        return self._value(self._at(point, scales), objective)
 
-        `programs` are K, R and the penalty as CVXPY compiled them, or None if that is too slow.
-        """
-        z = self._whole(claim.step.point)
-        for sign in (1, -1):
-            nudge = np.random.default_rng(0).uniform(0, 1e-3, z.size) * sign * self.reach
-            if wrong := self._misvalued(believed(z + nudge), z + nudge, claim):
-                return wrong
-        size, own = self.objective_size(claim), self.objective(z, claim)
-        gradient = self._gradient(z, claim)
-        if self._is_stationary(z, gradient, claim, size):
+    def value_of_R(self, point: Array, scales: Scales) -> float:
+        return float(self._at(point, scales).entries[self._graph.terms[0].index].item())
+
+    def check_allowed(self, point: Array, scales: Scales) -> Objection | None:
+        """That a point of all K's variables obeys the constraints, whole numbers exactly."""
+        at = self._at(point, scales)
+        for variable in at.fractional():
+            return Objection(f"its {variable.name()} is not a whole number", is_gross=True)
+        return self._outside(at, point.size)
+
+    def check(self, claim: Claim, *, in_full: bool) -> Objection | None:
+        """That the point is in K, with R as claimed there, and `in_full` that it is optimal."""
+        point = np.append(claim.step.point, claim.auxiliary)
+        if not np.isfinite(point).all() or np.isnan(claim.step.value):
+            return Objection("its point is not finite")
+        at = self._at(point, claim.scales)
+        with np.errstate(all="ignore"):
+            objection = self._outside(at, point.size) or self._misvalued(at, claim)
+            return self._suboptimal(at, claim) if in_full and not objection else objection
+
+    def _outside(self, at: Evaluation, known: int) -> Objection | None:
+        earlier = self._measured  # its sizes save most of the time
+        is_alike = earlier is not None and (earlier.reach <= 2 * at.reach).all()
+        if is_alike and at.broken(_OUTSIDE, known, earlier) is None:
             return None
-        for rival, doubt in self._rivals(z, gradient, claim, programs):
-            gain = own - self.objective(rival, claim)
-            allowed = _SHORT * size + 1e-9 * abs(own) + 2 * claim.step.gap + doubt
-            if gain > allowed and self._broken(rival, claim, 1e-8) is None:
-                return f"another point of K is better, by {gain / size:.0e} of the objective's size"
-        return None
+        self._measured = at
+        if (broken := at.broken(_OUTSIDE, known)) is None:
+            return None
+        is_gross = at.broken(10 * _GROSS, known) is not None
+        return Objection(f"its point breaks {as_typed(broken)}", is_gross)
 
-    def _rivals(
-        self, z: Array, gradient: Array, claim: Claim, programs: Callable[[], list[Program] | None]
-    ) -> Iterator[tuple[Array, float]]:
-        """Points that would be better if any were, each with the gain that rounding could fake."""
-        if self._K.oracle is not None and claim.held is None:
-            size = self._K.layout.size
-            oracle = self._K.oracle.in_units(self._scales.units[:size])
-            is_usable = np.isfinite(gradient).all() and not gradient[size:].any()
-            if is_usable and (vertex := oracle.lowest(gradient[:size])) is not None:
-                away = self._whole(vertex) - z
-                yield from (((z + t * away)[:size], 0.0) for t in (1, 0.1, 1e-2, 1e-3))
-                return
-        if self._K.hull is None and (compiled := programs()) is not None:
-            held = None if claim.held is None else (claim.held, z)
-            objective = claim.cost, claim.weight, claim.extra
-            if found := optimality.solve_compiled(compiled, z.size, *objective, held):
-                yield found
-
-    def _is_stationary(self, z: Array, gradient: Array, claim: Claim, size: float) -> bool:
-        """Whether multipliers of the tight constraints balance the objective's gradient."""
-        if claim.step.point.size < z.size or self._K.hull is not None:
-            return False
-        values, units = self._values(z, claim), self._scales.units * self.reach
-        normals = optimality.tight_normals(self._rules, values, self._layout)
-        if normals is None or not np.isfinite(gradient).all():
-            return False
-        residual = optimality.imbalance(gradient * self.reach, *normals, units, claim.held)
-        return residual <= 10 * _SHORT * size
-
-    def _broken(self, z: Array, claim: Claim, tolerance: float) -> cp.Constraint | None:
-        values, is_whole = self._values(z, claim), z.size == self._layout.size
-        tolerance *= np.abs(self._whole(z) / self.reach)[self._scales.loose].max(initial=1)
-        for (rule, levels), in_action in zip(self._rules, self._in_action, strict=True):
-            # An oracle answers for the action alone.
-            if (is_whole or in_action) and violation(rule, values, levels) > tolerance:
-                return rule
-        return None
-
-    def _misvalued(self, claimed: float, z: Array, claim: Claim) -> str | None:
-        true = self._term(0, self._values(z, claim))
-        # Rounding may put a point just outside R's domain, where it has no value.
-        error = abs(claimed - true) - _MISVALUED * (self.term_sizes[0] + abs(true))
-        if not (np.isfinite(true) and error > 0):
+    def _misvalued(self, at: Evaluation, claim: Claim) -> Objection | None:
+        claimed, true = claim.step.value, at.entries[self._graph.terms[0].index].item()
+        error, size = abs(claimed - true), claim.scales.terms[0] + abs(true)
+        # At the edge of R's domain, rounding decides whether R is finite.
+        if error <= _MISVALUED * size or not np.isfinite(true) or at.is_at_edge:
             return None
         # Multiplied out, a square around a distant point carries the rounding of its value at 0.
-        if error <= 1e-14 * abs(self._term(0, self._values(0 * z, claim))) < np.inf:
+        if error <= _ROUNDING * abs(self.value_of_R(0 * at.point, claim.scales)) < np.inf:
             return None
-        unit = self._scales.term_units[0]
-        return f"it takes R for {claimed * unit:.6g} at a point where R is {true * unit:.6g}"
+        reason = f"it takes R for {claimed:.6g} at a point where R is {true:.6g}"
+        return Objection(reason, _GROSS * size < error < np.inf)
 
-    def _weights(self, claim: Claim) -> list[tuple[int, float]]:
-        weights = [claim.weight, 0.0 if claim.extra is None else claim.extra.penalty_weight]
-        return [(position, weight) for position, weight in enumerate(weights) if weight > 0]
+    def _weighted(self, objective: Objective) -> list[tuple[float, Node]]:
+        pairs = zip(objective.weights, self._graph.terms, strict=False)
+        return [(weight, term) for weight, term in pairs if weight > 0]
 
-    def objective(self, z: Array, claim: Claim) -> float:
-        values, action = self._values(z, claim), z[: claim.cost.size]
-        total = action @ (claim.cost + _bend(claim, action) / 2)
-        return float(total + sum(w * self._term(i, values) for i, w in self._weights(claim)))
+    def _value(self, at: Evaluation, objective: Objective) -> float:
+        x = at.point[: objective.cost.size]
+        terms = sum(w * at.entries[term.index].item() for w, term in self._weighted(objective))
+        return float(x @ (objective.cost + objective.metric_times(x) / 2) + terms)
 
-    def objective_size(self, claim: Claim) -> float:
-        z = claim.step.point[: claim.cost.size]
-        reach = np.maximum(self.reach[: z.size], np.abs(z))
-        linear = (np.abs(claim.cost) + np.abs(_bend(claim, reach))) * reach
-        return float(linear.max() + sum(w * self.term_sizes[i] for i, w in self._weights(claim)))
+    def _gradient(self, at: Evaluation, objective: Objective) -> Array:
+        """The objective's slopes in the entries of the variables and of the curved atoms."""
+        slopes, x = np.zeros(self._graph.size), at.point[: objective.cost.size]
+        slopes[self._graph.point_index[: x.size]] = objective.cost + objective.metric_times(x)
+        for weight, term in self._weighted(objective):
+            slopes[term.index] += weight
+        return at.slopes.T @ slopes
 
-    def _gradient(self, z: Array, claim: Claim) -> Array:
-        def at(point: Array) -> Array:
-            total = self._whole(claim.cost + _bend(claim, point[: claim.cost.size]))
-            for position, weight in self._weights(claim):
-                term, unit = self._terms[position], self._scales.term_units[position]
-                _, slopes = calculus.value_and_gradient(term, self._values(point, claim))
-                total = total + weight / unit * self._scales.units * self._layout.gather(slopes)
-            return total
+    def _suboptimal(self, at: Evaluation, claim: Claim) -> Objection | None:
+        """Ask K's oracle, then look for multipliers, and last have CVXPY solve the step."""
+        objective, step, _, scales = claim
+        size, own = scales.of_objective(objective, step.point), self._value(at, objective)
+        gradient, terms = self._gradient(at, objective), [t for _, t in self._weighted(objective)]
+        held = None if objective.held is None else objective.held[0]
+        slack = _SOLVE_ROUNDING * abs(own) + 2 * step.gap
+        if not np.isfinite(own):
+            return UNDECIDED
 
+        def refuted_by(point: Array, doubt: float = 0.0) -> Objection | None:
+            rival = self._at(point, scales)
+            gain = (own - self._value(rival, objective) - slack - 10 * doubt) / size
+            if not gain > _SUBOPTIMAL or rival.broken(_RIVAL_OUTSIDE, point.size) is not None:
+                return None
+            reason = f"another point of K is better, by {gain:.0e} of the objective's size"
+            return Objection(reason, gain > _GROSS)
+
+        if self._K.oracle is not None and held is None:
+            slope = multipliers.chain_rule(at, terms, gradient)
+            x, is_in_x = step.point, not slope[step.point.size :].any()
+            if is_in_x and (vertex := self._K.oracle.lowest(slope[: x.size])) is not None:
+                if slope[: x.size] @ (x - vertex) <= _SUBOPTIMAL * size + slack:
+                    return None  # the gap of Frank and Wolfe bounds what any point gains
+                for length in np.logspace(0, -4, 5):
+                    if objection := refuted_by(x + length * (vertex - x)):
+                        return objection
+                # Short of a kink, a point is optimal if the steepest way down gains nothing.
+                if all(map(is_smooth, needed_by(at, terms))):
+                    return None
+        allowed = _UNBALANCED * (size + np.abs(gradient * at.sizes))
+        is_whole = step.point.size + claim.auxiliary.size == at.point.size
+        if is_whole and multipliers.balance(at, terms, gradient, allowed, held):
+            return None
+        for rival in self._rivals(at, objective):
+            if objection := refuted_by(rival.point, rival.doubt):
+                return objection
+            near = _AGREEMENT * size + slack + min(10 * rival.doubt, 10 * _GROSS * size)
+            if rival.gain <= near and (rival.is_accurate or rival.gain >= -near):
+                return None
+        return UNDECIDED
+
+    def _rivals(self, at: Evaluation, objective: Objective, most: int = 3) -> Iterator[Rival]:
+        """CVXPY's answers to the step, under one solver's settings after another."""
+        terms = [term for _, term in self._weighted(objective)]
+        problem = PlainProblem(at, terms, None if objective.held is None else objective.held[0])
+        for options in problem.attempts[:most]:
+            if rival := problem.solve(self._gradient(at, objective), objective.metric, options):
+                yield rival
+
+    def solve(self, objective: Objective, scales: Scales, *, is_doubtful: bool) -> Step | None:
+        """The step by CVXPY alone, if it passes. `is_doubtful` says that it may have no answer."""
+        size, start = objective.cost.size, scales.entries / 2
+        if objective.held is not None:
+            start[:size] = np.where(*objective.held, start[:size])
         with np.errstate(all="ignore"):
-            gradient = at(z)
-            if np.isinf(gradient).any():  # an entry has underflowed to the edge of the domain
-                gradient = at(z - np.isinf(gradient) * np.sign(gradient) * 1e-13 * self.reach)
-        return gradient
-
-    def _term(self, position: int, values: dict[int, Any]) -> float:
-        value = calculus.evaluate(self._terms[position], values)
-        return float(value) / self._scales.term_units[position]
-
-    def _whole(self, z: Array) -> Array:
-        missing = self._layout.size - z.size
-        return np.append(z, np.zeros(missing)) if missing else z
-
-    def _values(self, z: Array, claim: Claim) -> dict[int, Any]:
-        parameters = {own: claim.values[key] for key, own in self._parameters.items()}
-        return self._layout.values(self._whole(z) * self._scales.units) | parameters
-
-
-def _bend(claim: Claim, z: Array) -> Array:
-    metric = None if claim.extra is None else claim.extra.metric
-    if metric is None:
-        return np.zeros(z.size)
-    return metric * z if metric.ndim == 1 else metric @ z
+            for rival in self._rivals(self._at(start, scales), objective, 1 if is_doubtful else 3):
+                at = self._at(rival.point, scales)
+                # Along −ln x, say, a solver takes a very distant point for the optimum.
+                is_near = (np.abs(rival.point) < scales.entries / _GROSS).all()
+                if is_doubtful and not (rival.is_accurate and is_near and not at.is_at_edge):
+                    break
+                gap = 10 * rival.doubt + _SOLVE_ROUNDING * scales.of_objective(
+                    objective, start[:size]
+                )
+                value, gradient = self.value_of_R(rival.point, scales), None
+                if objective.weight:
+                    slopes = self._gradient(at, Objective(np.zeros(size), 1.0, None))
+                    gradient = multipliers.chain_rule(at, self._graph.terms[:1], slopes)
+                    is_in_x = not gradient[size:].any()
+                    gradient = gradient[:size] if is_in_x else -objective.cost / objective.weight
+                step = Step(rival.point[:size], value, gradient, gap)
+                if not self.check(Claim(objective, step, rival.point[size:], scales), in_full=True):
+                    return step
+        return None

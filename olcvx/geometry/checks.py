@@ -1,4 +1,4 @@
-"""Which steps the certificate sees.
+"""Which steps the certificate sees, and what follows from its objections.
 
 A full check costs as much as many steps. A misreading belongs to the declaration, so each method's
 first answers are checked in full, and then a thinning sample. Methods guard against their own
@@ -7,80 +7,76 @@ rounding at every step.
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
 
-from olcvx._util.arrays import Mask
-from olcvx.errors import DeclarationError
-from olcvx.expressions.program import Program
-from olcvx.geometry.certificate import Claim
-from olcvx.geometry.frames import Frame
+from olcvx.errors import warn
+from olcvx.geometry.certificate import UNDECIDED, Certificate, Claim, Objection
 from olcvx.geometry.tally import Kind, Standing
-from olcvx.solvers.reading.model import Model
+from olcvx.solvers.reading.model import Declaration
 
-PROBES = 3
-# Up to these many entries a conic solver gives a second opinion, without and with matrix cones.
-_SMALL, _SMALL_MATRIX = 2_000, 150
-
-
-def is_small(frame: Frame) -> bool:
-    """Whether full checks are cheap beside setting up."""
-    K = frame.given.K
-    return frame.given.layout.size <= _SMALL and K.oracle is None and K.hull is None
+# The sizes of the probing costs, beside R's. The larger ones reach kinks and bounds.
+_PROBES = (0.5, 2.5, 12.0)
+# Past this many entries the mildest probe is left out.
+_LARGE = 2_000
+# A point is checked after 16 answers, then after 4 times as many; in full after 512, then 16 times.
+_FIRST_CHECK, _THINNING = 16, 4
+_FIRST_FULL_CHECK, _FULL_THINNING = 512, 16
 
 
-class Trust:
-    """What the geometries of one declaration have found out about the methods."""
+class Checks:
+    """The certificate of one declaration, and what it has found out about the methods."""
 
-    def __init__(self) -> None:
+    def __init__(self, given: Declaration) -> None:
+        self.certificate = Certificate(given.K, [term.expression for term in given.terms])
+        self.probes = _PROBES[given.layout.size > _LARGE :]
+        if given.K.oracle or given.K.hull:
+            self.probes = ()  # it may take only some costs, and each call may be slow
         self.passed = Counter[tuple[str, Kind]]()
         self.probed = set[Kind]()
         self.is_probing = False
+        self.dropped: dict[str, str] = {}
+        """The methods that failed, and how."""
+        self.misreading: str | None = None
+        """The fault of every method's answer, if olcvx has misread the declaration itself."""
+        self.refusals_upheld = 0
+        """How often CVXPY agreed that K is empty or a step unbounded."""
 
-
-class Sampler(NamedTuple):
-    """Checks the answers for one model. `probe` tries a kind of step on telling costs."""
-
-    frame: Frame
-    model: Model
-    trust: Trust
-    probe: Callable[[Claim], None]
-    held: Mask | None = None
-
-    def objection(self, name: str, kind: Kind, standing: Standing, claim: Claim) -> str | None:
-        """What is wrong with this answer, if anything. It also sets the next check."""
-        trust, answers, claim = self.trust, standing.answers, claim._replace(held=self.held)
-        if answers and kind not in trust.probed:
-            self.probe(claim)
-        is_new = trust.passed[name, kind] < (PROBES if is_small(self.frame) else 1)
-        is_full = is_new or trust.is_probing or 0 < standing.next_full_check <= answers + 1
-        if is_full or answers:
+    def objection(
+        self, standing: Standing, claim: Claim, probe: Callable[[], None], *, in_full: bool
+    ) -> Objection | None:
+        """What is wrong with a method's answer, if anything. It also sets the next check."""
+        name, kind, earlier = standing.name, standing.kind, standing.answers - 1
+        if earlier:
+            probe()
+        in_full |= self._is_new(standing) or self.is_probing
+        in_full |= 0 < standing.next_full_check <= standing.answers
+        objection = None
+        if in_full or earlier or standing.is_conic:
             standing.checked += 1
-            if wrong := self.frame.certificate.check_point(claim):
-                return wrong
-        if is_full:
-            check = self.frame.certificate.check_optimum
-            if wrong := check(claim, self.model.R_value, lambda: self._programs(kind)):
-                return wrong
-            trust.passed[name, kind] += 1
-        if is_full or not answers:
-            standing.next_full_check = max(16 * answers, 256)
-        standing.next_check = answers + 1 if is_new or trust.is_probing else max(4 * answers, 16)
-        return None
+            objection = self.certificate.check(claim, in_full=in_full)
+        if objection is UNDECIDED:
+            probe()
+        elif objection and not standing.is_conic:
+            self.dropped[name] = objection.reason
+        if name in self.dropped or self.misreading:  # a probe may have found that
+            objection = Objection(self.dropped.get(name) or self.misreading or "")
+            if earlier > max(standing.checked, 1):
+                warn(
+                    f"The method {name!r} is no longer used, since {objection.reason}. Some of "
+                    f"its {earlier} earlier steps may be as wrong."
+                )
+        elif objection is UNDECIDED and (self.is_probing or not self._is_new(standing)):
+            # It counts for nothing. Like the unsampled steps, this one rests on earlier passes.
+            standing.next_check = standing.next_full_check = 2 * standing.answers
+            return None
+        elif not objection:
+            self.passed[name, kind] += in_full
+            if in_full or not earlier:
+                standing.next_full_check = max(_FULL_THINNING * earlier, _FIRST_FULL_CHECK)
+            sample = min(max(_THINNING * earlier, _FIRST_CHECK), standing.next_full_check)
+            # A conic solver's errors vary from step to step, and a check is cheap beside it.
+            is_watched = standing.is_conic or self.is_probing or self._is_new(standing)
+            standing.next_check = 0 if is_watched else sample
+        return objection
 
-    def _programs(self, kind: Kind) -> list[Program] | None:
-        declaration, size = self.model.declaration, self.model.declared
-        if size > _SMALL:
-            return None
-        R, penalty = declaration.R, declaration.penalty
-        compilers = [
-            declaration.set_compiler,
-            R.compiler if kind.has_R else declaration.domain_compiler,
-        ]
-        if penalty is not None:
-            compilers.append(penalty.compiler if kind.has_penalty else declaration.domain_compiler)
-        try:
-            programs = [compiler.program(self.model.values) for compiler in compilers]
-        except DeclarationError:
-            return None
-        is_slow = size > _SMALL_MATRIX and any(program.cones["psd"] for program in programs)
-        return None if is_slow else programs
+    def _is_new(self, standing: Standing) -> bool:
+        return self.passed[standing.name, standing.kind] < (len(self.probes) or 1)

@@ -1,6 +1,6 @@
-"""Hand each step to the fastest method whose answer stands."""
+"""Hand each step to the fastest method that answers it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from itertools import chain
 from math import inf
@@ -8,28 +8,25 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from olcvx._util.arrays import Array
-from olcvx.errors import DeclarationError, EmptySetError, SolveError, warn
-from olcvx.geometry.certificate import Claim
-from olcvx.geometry.checks import Sampler
-from olcvx.geometry.tally import LINEAR, Kind, Standing, Tally, kind_of
+from olcvx._util.arrays import Array, Mask
+from olcvx.errors import DeclarationError, EmptySetError, SolveError
+from olcvx.geometry.tally import LINEAR, Standing, Tally, kind_of
 from olcvx.geometry.ties import ByVertices, by_cones
 from olcvx.solvers.base import Extra, Method, Step, Unsuitable
 from olcvx.solvers.choice import GENERAL, METHODS, for_linear_costs
 from olcvx.solvers.conic.backends import backend_named
 from olcvx.solvers.conic.method import INFINITE, Conic
-from olcvx.solvers.oracle.cuts import CuttingPlanes
 from olcvx.solvers.oracle.working_set import WorkingSet, working_set
 from olcvx.solvers.reading.centring import Centring
 from olcvx.solvers.reading.model import Model
 
 Built = TypeVar("Built")
-# A step's cost, its weight on R, and its other terms.
-Objective = tuple[Array, float, Extra | None]
 
 # What numerical code raises at a step that it cannot take.
 _BREAKDOWNS = (ArithmeticError, np.linalg.LinAlgError)
 _FOR_LINEAR = "for linear costs"
+# An unsuited method is tried again after this many changes of the Parameters, and at the first few.
+_RETRY = 16
 
 
 class Forced(NamedTuple):
@@ -48,12 +45,13 @@ class Handover(NamedTuple):
 
 
 class Dispatcher:
-    """Solves the steps of one model. With no `sampler`, they are parts of a checked step."""
+    """Solves the steps of one model. `is_inner` says that they are parts of another's steps."""
 
-    def __init__(
-        self, model: Model, forced: Forced, tally: Tally, sampler: Sampler | None = None
-    ) -> None:
-        self.model, self.forced, self.tally, self._sampler = model, forced, tally, sampler
+    source: Standing
+    """The record of the method that gave the last step."""
+
+    def __init__(self, model: Model, forced: Forced, tally: Tally, is_inner: bool = False) -> None:
+        self.model, self.forced, self.tally, self._is_inner = model, forced, tally, is_inner
         self.obstacle = ""
         """What stopped the last method that did not suit, which is the most general."""
         self._names = [name for name in METHODS if forced.method in (None, name)]
@@ -74,7 +72,8 @@ class Dispatcher:
 
     def follow(self, before: Handover) -> None:
         self._earlier, names, moves = before.methods, before.suited, self.tally.moves
-        if moves <= 8 or moves % 16 == 0:  # what did not suit those values may suit these
+        # What did not suit those values may suit these.
+        if moves <= _RETRY // 2 or moves % _RETRY == 0:
             self._names = list(dict.fromkeys([*names, *self._names]))
         else:
             self._names, self.obstacle = names, before.obstacle
@@ -103,25 +102,22 @@ class Dispatcher:
         return self._built(lambda: working_set(self.model))
 
     @cached_property
-    def _cuts(self) -> CuttingPlanes | None:
-        if (hull := self.model.hull) is None:
-            return None
-        return CuttingPlanes(self.model, hull, lambda relaxed: self._inner(relaxed).solve)
-
-    @cached_property
     def _by_oracle(self) -> list[Method]:
-        """These decline at little cost, so they never rest."""
+        """These decline at little cost, so they never back off."""
         model, oracle, working = self.model, self.model.oracle, self._working_set
         own = None if oracle is None else self._built(lambda: oracle.own_method(model))
-        methods = [own, working if working and working.takes_weight else None, self._cuts]
+        methods = [own, working if working and working.takes_weight else None]
         chosen = [m for m in methods if m and self.forced.method in (None, m.name)]
         self.tally.whys |= {method.name: method.why for method in chosen}
         return chosen
 
     def _inner(self, model: Model) -> "Dispatcher":
-        tally = Tally()
-        tally.dropped = self.tally.dropped
-        return Dispatcher(model, Forced(self.forced.solver), tally)
+        return Dispatcher(model, Forced(self.forced.solver), Tally(self.tally.dropped), True)
+
+    def holding(self, held: Mask, z: Array) -> "Dispatcher":
+        """The dispatcher for the points that agree with z where it is `held`."""
+        face = self.model.polyhedron.within(np.where(held, z, -np.inf), np.where(held, z, np.inf))
+        return Dispatcher(self.model.restricted(face), self.forced, self.tally)
 
     def methods(self) -> Iterator[Method]:
         """The fast methods that suit the model, best first."""
@@ -129,127 +125,113 @@ class Dispatcher:
         names = (name for name in self._names if name not in self.tally.dropped)
         yield from filter(None, (self._methods.get(name) or self._method(name) for name in names))
 
-    def solve(self, cost: Array, weight: float, extra: Extra | None, break_ties: bool) -> Step:
-        """The step, over all the declared variables unless an oracle gave it."""
-        kind, objective, tally = kind_of(weight, extra), (cost, weight, extra), self.tally
+    def solve(
+        self,
+        cost: Array,
+        weight: float,
+        extra: Extra | None,
+        break_ties: bool,
+        without: Collection[str] = (),
+    ) -> Step:
+        """The step, over all the declared variables unless an oracle gave it.
+
+        The methods named in `without` are left out.
+        """
+        kind, tally = kind_of(weight, extra), self.tally
+        out = {*tally.dropped, *without} if without else tally.dropped
         if kind is LINEAR:
-            return self._lowest(cost, break_ties)
+            return self._lowest(cost, break_ties, out)
         has_missed = False
         for method in self._by_oracle:
-            step = None if method.name in tally.dropped else method.solve(*objective)
-            if step is not None and self._stands(method.name, kind, objective, step):
-                return step
+            if method.name not in out and (step := method.solve(cost, weight, extra)):
+                return self._from(tally.standings[method.name, kind], step)
             has_missed = True
-        late: list[str] = []
-        for name in chain(self._names, late):
+        deferred: list[str] = []
+        for name in chain(self._names, deferred):
             standing = tally.standings[name, kind]
-            if standing.wait and name not in late:
-                standing.wait -= 1
-                late.append(name)
-            elif name in tally.dropped or (standing.sits_out() and not self.forced.method):
+            if standing.deferrals and name not in deferred:
+                standing.deferrals -= 1
+                deferred.append(name)
+            elif name in out or (standing.is_skipped() and not self.forced.method):
                 has_missed = True
             elif fast := self._methods.get(name) or self._method(name):
                 try:
                     step = fast.solve(cost, weight, extra)
                 except _BREAKDOWNS:
                     step = None
-                if fast.work > 1 or standing.pace > 1:
+                if fast.work > 1 or standing.mean_work > 1:
                     standing.worked(fast.work, tally.standings[GENERAL, kind])
-                if step is None:
-                    standing.missed(fast.work)
-                elif step.value == inf and self.model.is_whole and not cost.any():
-                    raise EmptySetError(INFINITE)
-                elif self._stands(name, kind, objective, step, standing):
-                    return step
+                if step is not None:
+                    if step.value == inf and self.model.is_whole and not cost.any():
+                        raise EmptySetError(INFINITE)
+                    return self._from(standing, step)
+                standing.missed(fast.work)
                 has_missed = True
         tally.fallbacks += has_missed
-        return self._by_cones(kind, (self._centring(cost), weight, extra))
+        return self._by_cones(self._centring(cost), weight, extra, False, out)
 
-    def _by_cones(self, kind: Kind, objective: Objective, break_ties: bool = False) -> Step:
+    def _from(self, source: Standing, step: Step) -> Step:
+        source.answered()
+        self.source = source
+        return step
+
+    def _by_cones(
+        self,
+        cost: Array,
+        weight: float,
+        extra: Extra | None,
+        break_ties: bool,
+        out: Collection[str],
+    ) -> Step:
         """A conic solver's step, which a fast method finishes if it can."""
-        failure, forced = None, self.forced.method if kind is not LINEAR else None
-        for conic in self._conics():
+        kind, failure = kind_of(weight, extra), None
+        for conic in (conic for conic in self._conics() if conic.name not in out):
             try:
                 if kind is LINEAR:
-                    step = by_cones(conic, objective[0], self._centre_of if break_ties else None)
+                    step = by_cones(conic, cost, self._centre_of if break_ties else None)
                 else:
-                    step = conic.solve(*objective)
-                    if finished := self._finished(kind, objective, conic):
+                    step = conic.solve(cost, weight, extra)
+                    if finished := self._finished(cost, weight, extra, conic, out):
                         return finished
             except SolveError as error:
-                if type(error) is not SolveError and failure is None:
+                if type(error) is not SolveError and failure is None and self.conic.name not in out:
                     raise
-                failure = failure or error
+                failure = failure or SolveError(*error.args)
                 continue
-            if forced:
+            if (forced := self.forced.method) and kind is not LINEAR:
                 how = self.tally.dropped.get(forced, "its answer does not meet its own test")
                 raise SolveError(
                     f"method={forced!r} could not solve the step: {how}. Leave method= out."
                 )
-            standing = self.tally.standings[conic.name, kind]
-            # A conic solver's errors vary from step to step, and a check is cheap beside it.
-            standing.next_check = 0
-            if not (wrong := self._objection(conic.name, kind, objective, step, standing)):
-                standing.answered()
-                return step
-            failure = failure or SolveError(
-                f"No method gave a step that could be certified. {conic.name} came nearest, but "
-                f"{wrong}. K may be almost empty, or hold numbers of very different sizes."
-            )
-        raise failure or SolveError
+            return self._from(self.tally.standings[conic.name, kind], step)
+        raise failure or SolveError("No method is left to solve the step.")
 
     def _conics(self) -> Iterator[Conic]:
         yield self.conic
-        if not self.forced.solver and self._sampler is not None:
+        if not (self.forced.solver or self._is_inner):
             yield self._second_conic
 
     @cached_property
     def _second_conic(self) -> Conic:
         return Conic(self.model, backend_named("SCS"))
 
-    def _finished(self, kind: Kind, objective: Objective, conic: Conic) -> Step | None:
-        near = conic.last[1].z[: self.model.polyhedron.width]
+    def _finished(
+        self, cost: Array, weight: float, extra: Extra | None, conic: Conic, out: Collection[str]
+    ) -> Step | None:
+        near, kind = conic.last[1].z[: self.model.polyhedron.width], kind_of(weight, extra)
         for name, fast in self._methods.items():
             standing = self.tally.restarts[name, kind]
-            if name in self.tally.dropped or (standing.sits_out() and not self.forced.method):
+            if name in out or (standing.is_skipped() and not self.forced.method):
                 continue
             try:
-                step = fast.restart(*objective, near)
+                step = fast.restart(cost, weight, extra, near)
             except _BREAKDOWNS:
                 step = None
-            if step is None:
-                standing.missed(fast.work)
-            elif self._stands(name, kind, objective, step, standing):
+            if step is not None:
                 self.tally.standings[name if self.forced.method else conic.name, kind].answers += 1
-                return step
+                return self._from(standing, step)
+            standing.missed(fast.work)
         return None
-
-    def _stands(
-        self, name: str, kind: Kind, objective: Objective, step: Step, own: Standing | None = None
-    ) -> bool:
-        """Count a fast method's answer, or drop the method if the certificate refuses it."""
-        standing, dropped = own or self.tally.standings[name, kind], self.tally.dropped
-        if standing.answers >= standing.next_check:
-            is_sampled = standing.answers > standing.checked
-            if wrong := self._objection(name, kind, objective, step, standing):
-                dropped[name] = wrong
-            if name in dropped:  # a probe may have done that
-                if is_sampled and standing.answers > 1:
-                    warn(
-                        f"The method {name!r} is no longer used, since {dropped[name]}. Some of "
-                        f"its {standing.answers} earlier steps may be as wrong."
-                    )
-                return False
-        standing.answered()
-        return True
-
-    def _objection(
-        self, name: str, kind: Kind, objective: Objective, step: Step, standing: Standing
-    ) -> str | None:
-        if self._sampler is None:
-            return None
-        claim = Claim(*objective, step, self.model.values)
-        return self._sampler.objection(name, kind, standing, claim)
 
     def centred(self, cost: Array) -> Array:
         """The cost without a large part that is constant on K. An oracle may decline the rest."""
@@ -278,27 +260,25 @@ class Dispatcher:
                 ) from None
             return None
 
-    def _lowest(self, cost: Array, break_ties: bool) -> Step:
+    def _lowest(self, cost: Array, break_ties: bool, out: Collection[str]) -> Step:
         """The step at weight 0."""
-        objective, dropped = (cost, 0.0, None), self.tally.dropped
-        is_free = self.forced.method != ByVertices.name
-        for method in filter(None, [self._working_set, self._cuts] * is_free):
-            if method.name not in dropped:
-                step = method.solve(cost, 0.0, None, break_ties=break_ties)
-                if step is not None and self._stands(method.name, LINEAR, objective, step):
-                    return step
+        standings, is_free = self.tally.standings, self.forced.method != ByVertices.name
+        working = self._working_set if is_free else None
+        if (
+            working
+            and working.name not in out
+            and (step := working.solve(cost, 0.0, None, break_ties=break_ties))
+        ):
+            return self._from(standings[working.name, LINEAR], step)
         fast = is_free and (self._within_limit or self._first_fast())
-        if fast and fast.name not in dropped:
-            step = fast.lowest(cost)
-            if step is not None and self._stands(fast.name, LINEAR, objective, step):
-                return step
+        if fast and fast.name not in out and (step := fast.lowest(cost)):
+            return self._from(standings[fast.name, LINEAR], step)
         break_ties = break_ties and not self.model.declaration.R.expression.is_affine()
-        objective = self._centring(cost), 0.0, None
-        if self._by_vertices and ByVertices.name not in dropped:
-            step = self._by_vertices.lowest(objective[0], self._centre_of if break_ties else None)
-            if step is not None and self._stands(ByVertices.name, LINEAR, objective, step):
-                return step
-        return self._by_cones(LINEAR, objective, break_ties)
+        cost, centre = self._centring(cost), self._centre_of if break_ties else None
+        vertices = ByVertices.name not in out and self._by_vertices
+        if vertices and (step := vertices.lowest(cost, centre)):
+            return self._from(standings[ByVertices.name, LINEAR], step)
+        return self._by_cones(cost, 0.0, None, break_ties, out)
 
     def _first_fast(self) -> Method | None:
         return next((method for method in self.methods() if method.name in METHODS), None)
@@ -307,4 +287,4 @@ class Dispatcher:
         """The fast method that a step with no curvature would try first."""
         if self.forced.method == ByVertices.name:
             return self._by_vertices
-        return self._working_set or self._cuts or self._within_limit or self._by_vertices
+        return self._working_set or self._within_limit or self._by_vertices

@@ -5,6 +5,7 @@ from olcvx.expressions.compiler import PARAMETRIC_LIMIT
 from olcvx.geometry.dispatch import Dispatcher, Forced
 from olcvx.geometry.frames import Frame
 from olcvx.geometry.spellings import faster_spellings
+from olcvx.geometry.tally import Tally
 from olcvx.geometry.ties import ByVertices
 from olcvx.sets.action_set import ActionSet
 from olcvx.solvers.choice import METHODS
@@ -19,7 +20,7 @@ def explain(frame: Frame, dispatcher: Dispatcher, *, has_R: bool) -> str:
     answers = tally.solved(linear=is_linear)
     used = (name for name, _ in answers.most_common() if name not in tally.dropped)
     name = next(used, (first or dispatcher.conic).name)
-    if first and answers.total() <= 2:
+    if first and answers.total() <= 2 and not tally.dropped:
         name = first.name  # a cold start says nothing yet
     lines = [f"Method: {name}."]
     for option, value in dispatcher.forced._asdict().items():
@@ -35,7 +36,7 @@ def explain(frame: Frame, dispatcher: Dispatcher, *, has_R: bool) -> str:
         f"Dropped: {name} failed the certificate, as {how}." for name, how in tally.dropped.items()
     ]
     for name in tally.demoted():
-        lines.append(f"Demoted: {name} keeps missing or crawling, so it is seldom tried.")
+        lines.append(f"Demoted: {name} keeps missing or converging slowly, so it is seldom tried.")
     lines += [f"Faster: {advice}." for advice in faster_spellings(frame.given)]
     return "\n".join([*lines, _about_parameters(frame.declaration)])
 
@@ -78,9 +79,7 @@ def _obstacles(frame: Frame, dispatcher: Dispatcher) -> str:
     """What stands in the fast methods' way, in the user's expressions and not the rescaled ones."""
     if not frame.is_plain:
         as_given = Dispatcher(
-            frame.model_as_given(dispatcher.model.values),
-            dispatcher.forced,
-            type(dispatcher.tally)(),
+            frame.model_as_given(dispatcher.model.values), dispatcher.forced, Tally({})
         )
         if next(as_given.methods(), None) is None:
             dispatcher = as_given

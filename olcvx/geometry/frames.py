@@ -9,7 +9,7 @@ from olcvx._util.arrays import Array
 from olcvx.errors import DeclarationError
 from olcvx.expressions.rescale import Rescaled
 from olcvx.expressions.sizes import Sizes
-from olcvx.geometry.certificate import Certificate, Scales
+from olcvx.geometry.certificate import Scales
 from olcvx.sets.action_set import ActionSet
 from olcvx.sets.oracle import Oracle
 from olcvx.solvers.base import Extra, Step
@@ -18,6 +18,14 @@ from olcvx.solvers.reading.model import Declaration, Model
 # An answer 2 to this power from its units, either way, is solved again in units that fit it.
 _MISFIT = 10
 _ZOOM_STEP, _FARTHEST = 8, 96
+# An oracle's set keeps the user's units unless they are this far from 1, as a power of two.
+_ORACLE_MISFIT = 4
+# As shares of an entry's size: the most that a clip may remove, and the rounding of a closed form.
+_CLIPPED, _ROUNDING = 1e-8, 1e-13
+# Units above this, with an answer below its inverse, come from a limit that stands for none.
+_NO_LIMIT = 1e8
+# Units are chosen again once a Parameter's largest entry has changed by this factor.
+_OUTGROWN = 16
 
 
 class Frame:
@@ -36,7 +44,7 @@ class Frame:
         rescaled = Rescaled(sizes, exact_powers=exact_powers)
         self.sizes = sizes
         # An oracle's methods measure by its answers, and are lost with a change of variable.
-        is_far = given.K.oracle is None or abs(np.log2(rescaled.units.max())) > 4
+        is_far = given.K.oracle is None or abs(np.log2(rescaled.units.max())) > _ORACLE_MISFIT
         if is_far and not given.K.is_discrete:
             self._adopt(rescaled)
         self.size = given.K.layout.size
@@ -85,11 +93,11 @@ class Frame:
             known = self._models[id(declaration)] = Model(declaration, values)
         return known
 
-    @cached_property
-    def certificate(self) -> Certificate:
-        given = self.given
-        scales = Scales(self.sizes, self.units, [self.R_unit, self.penalty_unit], self.loose)
-        return Certificate(given.K, [term.expression for term in given.terms], scales)
+    def scales_at(self, z: Array) -> Scales:
+        """The sizes that set the certificate's tolerances, for an answer in this frame."""
+        entries, loose = self.sizes.entries.copy(), self.loose[self.loose < z.size]
+        entries[loose] *= np.abs(z[loose] * self.units[loose] / entries[loose]).max(initial=1)
+        return Scales(entries, list(map(self.sizes.of_term, range(len(self.given.terms)))))
 
     def inward(
         self, cost: Array, weight: float, extra: Extra | None
@@ -107,22 +115,24 @@ class Frame:
 
     def outward(self, step: Step) -> Step:
         """A step over z and the auxiliary variables, as one over x."""
-        point, value, gradient, gap, _ = step
+        point, gradient = step.point, step.gradient
         if point.size > self.size:
             # An entry that is a sum of auxiliary weights must not round below zero.
-            point = np.maximum(point[: self.size], self._floors)
+            point = point[: self.size]
+            point = np.where((point < 0) & (point > self._clipped), 0.0, point)
             gradient = None if gradient is None else gradient[: self.size]
         elif self.is_plain:
             return step
         if gradient is not None:
             gradient = gradient * (self.R_unit / self._action_units)
-        return Step(point * self._action_units, value * self.R_unit, gradient, gap)
+        point, value = point * self._action_units, step.value * self.R_unit
+        return Step(point, value, gradient, step.gap)
 
     @cached_property
-    def _floors(self) -> Array:
-        if self.given.K.parameters:
-            return np.full(self.size, -np.inf)
-        return np.where(self.sizes.lower[: self.size] == 0, 0, -np.inf)
+    def _clipped(self) -> Array:
+        """How far below 0 an entry is only rounding, for those that K keeps at 0 or above."""
+        is_nonneg = (self.sizes.lower == 0) & (not self.given.K.parameters)
+        return (-_CLIPPED * is_nonneg * self.sizes.entries / self.units)[: self.size]
 
     def zoom_for(self, step: Step, cost: Array, *, is_linear: bool) -> int:
         """The zoom that fits this answer. A linear cost sends it to K's edge, so never inward."""
@@ -130,7 +140,7 @@ class Frame:
         largest = float(sizes.max())
         if 2.0**-_MISFIT <= largest <= 2.0**_MISFIT or not largest < np.inf:
             return self.zoom
-        if self.is_plain and step.gap <= 1e-13 * abs(cost @ step.point[: self.size]):
+        if self.is_plain and step.gap <= _ROUNDING * abs(cost @ step.point[: self.size]):
             return self.zoom  # it is exact in any unit
         if largest > 1:
             largest = sizes[self.loose[self.loose < sizes.size]].max(initial=0)
@@ -138,9 +148,9 @@ class Frame:
                 return self.zoom
         elif is_linear:
             return 0
-        elif largest < 1e-7 and self.units.max() > 1e8:
+        elif largest < 10 / _NO_LIMIT and self.units.max() > _NO_LIMIT:
             largest = 1 / self.units.max()  # a limit such as 1e20 may stand for none
-        elif largest < 1e-13 or not cost.any():
+        elif largest < _ROUNDING or not cost.any():
             return self.zoom  # it is 0 but for rounding
         zoom = self.zoom + _ZOOM_STEP * round(np.log2(largest) / _ZOOM_STEP)
         return min(max(zoom, -_FARTHEST), _FARTHEST)
@@ -153,27 +163,34 @@ class Frames:
         self._given, self._exact_powers = given, exact_powers
         self._frames: dict[int, Frame] = {}
         self._served: dict[int, tuple[float, float]] = {}
+        self._latest: tuple[dict[int, Array], Sizes] | None = None
+
+    def exact_sizes(self, values: dict[int, Array]) -> Sizes:
+        """The sizes at these values, which the Parameters have now, whatever they had before."""
+        if self._latest is None or not is_same(self._latest[0], values):
+            given = self._given
+            terms: list[cp.Expression] = [term.expression for term in given.terms]
+            sizes = Sizes(given.layout, given.K.constraints, terms)
+            if (hull := given.K.hull) and not given.K.is_discrete:
+                sizes = sizes.with_entries(_sizes_of_hull(hull, given.K.layout.size, sizes.entries))
+            self._latest = values, sizes
+        return self._latest[1]
 
     def at(self, values: dict[int, Array], zoom: int) -> Frame:
         """`values` must be those that the Parameters have now."""
-        peaks = {key: _peak(value) for key, value in values.items()}
+        peaks = {key: peak_of(value) for key, value in values.items()}
         served = self._served
         if not self._frames or any(not served[k][0] <= peaks[k] <= served[k][1] for k in peaks):
-            self._choose(peaks)
+            self._choose(self.exact_sizes(values), peaks)
         if zoom not in self._frames:
             self._frames[zoom] = Frame(
                 self._given, self.sizes, zoom, exact_powers=self._exact_powers
             )
         return self._frames[zoom]
 
-    def _choose(self, peaks: dict[int, float]) -> None:
-        given = self._given
-        terms: list[cp.Expression] = [term.expression for term in given.terms]
-        sizes = Sizes(given.layout, given.K.constraints, terms)
-        if (hull := given.K.hull) and not given.K.is_discrete:
-            sizes = sizes.with_entries(_sizes_of_hull(hull, given.K.layout.size, sizes.entries))
-        frame = Frame(given, sizes, 0, exact_powers=self._exact_powers)
-        reach = {key: (peak / 16, peak * 16) for key, peak in peaks.items()}
+    def _choose(self, sizes: Sizes, peaks: dict[int, float]) -> None:
+        frame = Frame(self._given, sizes, 0, exact_powers=self._exact_powers)
+        reach = {key: (peak / _OUTGROWN, peak * _OUTGROWN) for key, peak in peaks.items()}
         if self._frames and self._frames[0].sizes.is_near(frame.sizes):
             for key, (low, high) in self._served.items():
                 reach[key] = min(low, reach[key][0]), max(high, reach[key][1])
@@ -198,6 +215,6 @@ def is_same(values: dict[int, Array], others: dict[int, Array]) -> bool:
     return True
 
 
-def _peak(value: Array) -> float:
+def peak_of(value: Array) -> float:
     peak = float(np.abs(value).max(initial=0)) if value.ndim else abs(float(value))
     return peak if peak < np.inf else float(np.abs(value[np.isfinite(value)]).max(initial=0))

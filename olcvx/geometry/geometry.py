@@ -19,6 +19,7 @@ from olcvx.geometry.domain import broken_on
 from olcvx.geometry.frames import Frame
 from olcvx.geometry.shared import Shared, shared_by
 from olcvx.geometry.stepper import Stepper
+from olcvx.geometry.tally import Kind
 from olcvx.regularizers import convex_term
 from olcvx.sets.action_set import ActionSet
 from olcvx.sets.oracle import Pool
@@ -66,9 +67,9 @@ class Geometry:
         self._begin(shared_by(K, self.R, self.penalty, forced))
         with self._lock:
             if forced.solver:  # so that a missing cone fails now
-                self._stepper.seat()[1].conic.assembly(True, True)
+                self._stepper.dispatcher()[1].conic.assembly(True, True)
             elif method:
-                explanation.require_forced_method(*self._stepper.seat(), has_R=R is not None)
+                explanation.require_forced_method(*self._stepper.dispatcher(), has_R=R is not None)
 
     def _begin(self, shared: Shared, values: list[Array] | None = None, version: int = 0) -> None:
         self._shared, self._lock, self._declaration = shared, shared.lock, shared.given
@@ -108,7 +109,7 @@ class Geometry:
     @property
     def units(self) -> Array:
         """Each entry's natural size, as a flat vector. It follows a change of unit exactly."""
-        return sizes_of(self).entries[: self.K.layout.size].copy()
+        return exact_sizes_of(self).entries[: self.K.layout.size].copy()
 
     @property
     def cuts_K(self) -> bool:
@@ -118,11 +119,11 @@ class Geometry:
     def measured(self, measure: Callable[["Geometry"], Measured]) -> Measured:
         """`measure(geometry)`, taken once for this K and R, and again if a Parameter moves."""
         with self._lock:
-            scout, known = self._stepper.scout(), self._shared.measured
-            if measure not in known or known[measure][0] != scout.version:
+            other, known = self._stepper.auxiliary(), self._shared.measured
+            if measure not in known or known[measure][0] != other.version:
                 twin = object.__new__(type(self))
-                twin.__dict__.update(self.__dict__, _stepper=scout)
-                known[measure] = scout.version, measure(twin)
+                twin.__dict__.update(self.__dict__, _stepper=other)
+                known[measure] = other.version, measure(twin)
             return known[measure][1]
 
     def prepare(self) -> None:
@@ -135,7 +136,7 @@ class Geometry:
             )
         if self.R is not None:
             with self._lock:
-                self._current().probe(True, self.penalty is not None)
+                self._current().probe(Kind(True, self.penalty is not None))
 
     def step(
         self,
@@ -186,7 +187,8 @@ class Geometry:
             return Geometry(face, self.R, self.solver).argmin(cost)
         with self._lock:
             if held.any():
-                step = self._current().step_holding(np.where(held, 0, -gradient), held, flat)
+                cost = np.where(held, 0, -gradient)
+                step = self._current().step(cost, 1.0, None, True, held=(held, flat))
             else:
                 step = self._current().step(-gradient, 1.0, None, True)
         return self.K.layout.unflatten(step.point)
@@ -236,7 +238,9 @@ class Geometry:
     def centred(self, cost: Array) -> Array:
         """The cost without a large part that is the same at every point of K."""
         with self._lock:
-            frame, dispatcher = self._current().seat()
+            frame, dispatcher = self._current().dispatcher()
+            if self._shared.checks.misreading:
+                return cost
             if frame.is_plain:
                 return dispatcher.centred(cost)
             units = frame.units[: cost.size]
@@ -271,7 +275,7 @@ class Geometry:
         if self.K.hull:
             return explanation.of_hull(self.K)
         with self._lock:
-            return explanation.explain(*self._current().seat(), has_R=self.R is not None)
+            return explanation.explain(*self._current().dispatcher(), has_R=self.R is not None)
 
     def internals(self) -> tuple[Frame, dict[int, Array]]:
         """The declaration in the units that it is solved in, and the Parameters' values.
@@ -281,6 +285,9 @@ class Geometry:
         with self._lock:
             stepper = self._current()
             return stepper.frame(), stepper.values
+
+    def _exact_sizes(self) -> Sizes:
+        return self._shared.frames.exact_sizes(self._stepper.values)
 
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: getattr(self, name) for name in ("K", "R", "penalty", "solver", "method")}
@@ -315,6 +322,11 @@ def reading_of(geometry: Geometry) -> Model:
 def sizes_of(geometry: Geometry) -> Sizes:
     """The natural size of each entry, constraint and term."""
     return geometry.internals()[0].sizes
+
+
+def exact_sizes_of(geometry: Geometry) -> Sizes:
+    """The same, from the Parameters' present values alone. A move costs it milliseconds."""
+    return geometry.measured(Geometry._exact_sizes)  # noqa: SLF001
 
 
 def _broken_rule(geometry: Geometry) -> cp.Constraint | None:

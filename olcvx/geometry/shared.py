@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 
 from olcvx.expressions import trees
-from olcvx.geometry.checks import Trust
+from olcvx.geometry.checks import Checks
 from olcvx.geometry.dispatch import Forced
 from olcvx.geometry.frames import Frames
 from olcvx.sets.action_set import ActionSet
@@ -26,12 +26,11 @@ class Shared:
         self.lock = threading.RLock()
         has_powers = forced.solver is None or "p3d" in backend_named(forced.solver).cones
         self.frames = Frames(given, exact_powers=has_powers)
-        self.trust = Trust()
-        self.dropped: dict[str, str] = {}
-        self.scout: Any = None
+        self.checks = Checks(given)
+        self.auxiliary: Any = None
         """A stepper that takes the probing and measuring steps, which then disturb no other."""
         self.measured: dict[Any, tuple[int, Any]] = {}
-        """Each measurement, with the scout's version when it was taken."""
+        """Each measurement, with that stepper's version when it was taken."""
 
 
 def shared_by(

@@ -1,51 +1,66 @@
-"""Take each step in the units that suit it, at the Parameters' present values."""
+"""Take each step in the units that suit it, at the Parameters' present values, and certify it."""
 
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from olcvx._util.arrays import Array, Mask
 from olcvx.errors import SolveError
-from olcvx.geometry.certificate import Claim
-from olcvx.geometry.checks import PROBES, Sampler, is_small
+from olcvx.geometry.certificate import UNDECIDED, Claim, Objection, Objective
 from olcvx.geometry.dispatch import Dispatcher
 from olcvx.geometry.frames import Frame, is_same
 from olcvx.geometry.shared import Shared
-from olcvx.geometry.tally import Tally, kind_of
-from olcvx.geometry.ties import MARGIN
+from olcvx.geometry.tally import CONIC, LINEAR, Kind, Standing, Tally, kind_of
+from olcvx.geometry.ties import least_R_beside_penalty
 from olcvx.sets.oracle import Pool
 from olcvx.solvers.base import Extra, Step
 from olcvx.solvers.oracle.lazy import FIRST_POOL, LazyStep
 
-# The weight on R that picks among a penalty's ties, as a share of the objective's size.
-_NUDGE = 1e-5
+LAST_RESORT = "CVXPY, on the declaration as written"
+
 # After these many changes of the Parameters, the next step gets a full check.
 _CHECKED_MOVES = {1, 2, *(32**power for power in range(1, 6))}
+# CVXPY is asked to confirm this many claims that K is empty or a step unbounded.
+_CONFIRMED_REFUSALS = 2
+# The most frames that one step is tried in.
+_MOST_ZOOMS = 4
+# A larger frame is given up if its gap is this many times a smaller one's, and more than rounding.
+_COARSER, _ROUNDING = 100, 1e-9
+
+
+class Answer(NamedTuple):
+    """A method's step as the user would receive it, and as it was found in its frame."""
+
+    step: Step
+    found: Step
+    frame: Frame
+    source: Standing
 
 
 class Stepper:
     """One geometry's methods and warm starts. Its caller holds the shared lock."""
 
     def __init__(self, shared: Shared, values: list[Array] | None = None, version: int = 0) -> None:
-        self._shared, self.version, given = shared, version, shared.given
+        self._shared, self._checks = shared, shared.checks
+        self.version, given = version, shared.given
         keys = map(id, given.parameters)
         self.values = (
             given.current_values() if values is None else dict(zip(keys, values, strict=True))
         )
         self._centre: Step | None = None
-        self.tally = Tally()
-        self.tally.dropped = shared.dropped
+        self.tally = Tally(shared.checks.dropped)
         self._zooms = {False: 0, True: 0}
         """Those that fitted the last curved step and the last linear one."""
-        self._seats: dict[int, tuple[Frame, Dispatcher]] = {}
+        self._dispatchers: dict[int, tuple[Frame, Dispatcher]] = {}
         self._stale: dict[int, tuple[Frame, Dispatcher]] = {}
 
     def refreshed(self) -> Self:
         """This stepper, having taken up the Parameters' values."""
         if not self.values or is_same(values := self._shared.given.current_values(), self.values):
             return self
-        self.values, self._stale, self._seats = values, self._stale | self._seats, {}
+        self.values, self._stale, self._dispatchers = values, self._stale | self._dispatchers, {}
         self.version, self._centre = self.version + 1, None
         self.tally.moves += 1
         if self.tally.moves in _CHECKED_MOVES:
@@ -53,34 +68,35 @@ class Stepper:
                 standing.next_check, standing.next_full_check = 0, 1
         return self
 
-    def scout(self) -> "Stepper":
-        self._shared.scout = self._shared.scout or Stepper(self._shared)
-        return self._shared.scout.refreshed()
+    def auxiliary(self) -> "Stepper":
+        """The stepper for probes and measurements, which then disturb no learner's warm start."""
+        self._shared.auxiliary = self._shared.auxiliary or Stepper(self._shared)
+        return self._shared.auxiliary.refreshed()
 
     def centre(self) -> Step:
         if self._centre is None:
             # Once Parameters move, this stepper's own warm start is the nearer one.
-            if self.tally.moves or self is (scout := self.scout()):
+            if self.tally.moves or self is (other := self.auxiliary()):
                 K = self._shared.given.K
                 start = FIRST_POOL if K.is_discrete else None
                 self._centre = self.step(np.zeros(K.layout.size), 1.0, None, True, start)
             else:
-                self._centre = scout.centre()
+                self._centre = other.centre()
         return self._centre
 
     def frame(self) -> Frame:
-        return self._seats[0][0] if 0 in self._seats else self._shared.frames.at(self.values, 0)
+        known = self._dispatchers.get(0)
+        return known[0] if known else self._shared.frames.at(self.values, 0)
 
-    def seat(self, zoom: int = 0) -> tuple[Frame, Dispatcher]:
-        if zoom not in self._seats:
+    def dispatcher(self, zoom: int = 0) -> tuple[Frame, Dispatcher]:
+        """The frame at this zoom, and the dispatcher of its methods."""
+        if zoom not in self._dispatchers:
             frame = self._shared.frames.at(self.values, zoom)
-            model = frame.model(self.values)
-            sampler = Sampler(frame, model, self._shared.trust, self._probe_like)
-            dispatcher = Dispatcher(model, self._shared.forced, self.tally, sampler)
+            dispatcher = Dispatcher(frame.model(self.values), self._shared.forced, self.tally)
             if (stale := self._stale.pop(zoom, None)) and stale[0] is frame:
                 dispatcher.follow(stale[1].handover())
-            self._seats[zoom] = frame, dispatcher
-        return self._seats[zoom]
+            self._dispatchers[zoom] = frame, dispatcher
+        return self._dispatchers[zoom]
 
     def step(
         self,
@@ -89,97 +105,128 @@ class Stepper:
         extra: Extra | None,
         break_ties: bool,
         start: Pool | None = None,
+        held: tuple[Mask, Array] | None = None,
     ) -> Step:
+        """The first answer that the certificate does not refuse, after all rescaling."""
         if hull := self._shared.given.K.hull:
             model, solver = self.frame().model_as_given(self.values), self._shared.forced.solver
             return LazyStep(model, hull, solver).solve(cost, weight, extra, break_ties, start)
-        is_linear = weight == 0 and extra is None
-        zoom = self._zooms[is_linear]
-        frame, dispatcher = self._seats.get(zoom) or self.seat(zoom)
-        if frame.is_direct and (weight or is_linear):
-            return dispatcher.solve(cost, weight, extra, break_ties)
-        tried: dict[int, Step | SolveError] = {}
-        while zoom not in tried:
-            frame, dispatcher = self.seat(zoom)
-            objective = frame.inward(cost, weight, extra)
+        checks, refused, failure = self._checks, {}, None
+        while not checks.misreading:
             try:
-                step = dispatcher.solve(*objective, break_ties)
+                step, found, frame, source = self._answer(
+                    cost, weight, extra, break_ties, held, refused
+                )
+            except SolveError as error:
+                failure = error
+                break
+            if source.answers <= source.next_check and not refused:
+                return step
+            auxiliary = (found.point * frame.units[: found.point.size])[frame.size :]
+            objective = Objective(cost, weight, extra, held)
+            claim = Claim(objective, step, auxiliary, frame.scales_at(found.point))
+            objection = checks.objection(
+                source, claim, lambda kind=source.kind: self.probe(kind), in_full=bool(refused)
+            )
+            if objection is None:
+                return step
+            source.answers -= 1
+            if objection is UNDECIDED:
+                source.missed()
+            refused[source.name] = objection
+        return self._last_resort(Objective(cost, weight, extra, held), failure, refused)
+
+    def _answer(
+        self,
+        cost: Array,
+        weight: float,
+        extra: Extra | None,
+        break_ties: bool,
+        held: tuple[Mask, Array] | None,
+        without: Collection[str],
+    ) -> Answer:
+        is_linear = weight == 0 and extra is None
+        zoom = 0 if held else self._zooms[is_linear]
+        frame, dispatcher = self._dispatchers.get(zoom) or self.dispatcher(zoom)
+        if held:
+            dispatcher = dispatcher.holding(held[0], held[1] / frame.units[: frame.size])
+        if held or (frame.is_direct and (weight or is_linear)):
+            found = dispatcher.solve(*frame.inward(cost, weight, extra), break_ties, without)
+            return Answer(frame.outward(found), found, frame, dispatcher.source)
+        tried: dict[int, Answer | SolveError] = {}
+        while zoom not in tried:
+            frame, dispatcher = self.dispatcher(zoom)
+            inner = frame.inward(cost, weight, extra)
+            try:
+                found, source = dispatcher.solve(*inner, break_ties, without), dispatcher.source
             except SolveError as error:
                 tried[zoom], zoom = error, 0
                 continue
-            if break_ties and not (weight or is_linear):
-                step = self._least_R(frame, dispatcher, Claim(*objective, step, self.values))
-            tried[zoom] = frame.outward(step)
-            if not frame.is_fixed and len(tried) < 4:
-                zoom = frame.zoom_for(step, objective[0], is_linear=is_linear)
-        steps = [(zoom, found) for zoom, found in tried.items() if isinstance(found, Step)]
-        if not steps:
+            if break_ties and not weight and inner[2] is not None:
+                solve, certificate = dispatcher.solve, self._checks.certificate
+                found = least_R_beside_penalty(frame, certificate, solve, inner[0], inner[2], found)
+            tried[zoom] = Answer(frame.outward(found), found, frame, source)
+            if not frame.is_fixed and len(tried) < _MOST_ZOOMS:
+                zoom = frame.zoom_for(found, inner[0], is_linear=is_linear)
+        answers = [answer for answer in tried.values() if isinstance(answer, Answer)]
+        if not answers:
             raise cast(SolveError, tried[0])
-        (first, rough), (zoom, step) = steps[0], steps[-1]
+        first, last = answers[0], answers[-1]
         # Units that fit the largest entry may serve the others far worse.
-        rounding = 1e-9 * abs(float(cost @ step.point))
-        if zoom > first >= 0 and step.gap > max(100 * rough.gap, rounding):
-            zoom, step = first, rough
-        self._zooms[is_linear] = zoom
-        return step
+        most = max(_COARSER * first.step.gap, _ROUNDING * abs(float(cost @ last.step.point)))
+        if last.frame.zoom > first.frame.zoom >= 0 and last.step.gap > most:
+            last = first
+        self._zooms[is_linear] = last.frame.zoom
+        return last
 
-    def _least_R(self, frame: Frame, dispatcher: Dispatcher, claim: Claim) -> Step:
-        """Among the minimizers of a cost and a penalty, the one that a small weight on R picks."""
-        cost, _, extra, optimum, *_ = claim
-        R, penalty = (term.expression for term in frame.given.terms[:1] + frame.given.terms[-1:])
-        if extra is None or extra.metric is not None or R.is_affine():
-            return optimum
-        if cost.any() and not penalty.is_pwl():
-            return optimum  # only by chance does a curved penalty have ties
-        certificate = frame.certificate
-        size, R_size = certificate.objective_size(claim), certificate.term_sizes[0] or 1.0
-        try:
-            least = dispatcher.solve(cost, _NUDGE * size / R_size, extra, True)
-        except SolveError:
-            return optimum
-        loss = certificate.objective(least.point, claim) - certificate.objective(
-            optimum.point, claim
+    def _last_resort(
+        self, objective: Objective, failure: SolveError | None, refused: dict[str, Objection]
+    ) -> Step:
+        """CVXPY's own answer, where no method's stands, or where they say that there is none."""
+        checks, kind = self._checks, kind_of(objective.weight, objective.extra)
+        is_refusal = failure is not None and type(failure) is not SolveError
+        is_settled = is_refusal and checks.refusals_upheld >= _CONFIRMED_REFUSALS
+        is_idle = checks.is_probing and not (refused or checks.misreading)
+        is_forced = any(self._shared.forced) and (kind is not LINEAR or self._shared.forced.solver)
+        if not (is_settled or is_idle or is_forced):
+            scales = self.frame().scales_at(np.zeros(0))
+            if step := checks.certificate.solve(objective, scales, is_doubtful=is_refusal):
+                for name, objection in refused.items():
+                    if name.startswith(CONIC) and objection.is_gross:
+                        checks.misreading = checks.dropped[name] = objection.reason
+                self.tally.standings[LAST_RESORT, kind].answered()
+                return step
+            checks.refusals_upheld += is_refusal
+        if failure is not None and (is_refusal or self._shared.forced.method or not refused):
+            raise failure
+        faults = "; ".join(f"{name} failed, as {how.reason}" for name, how in refused.items())
+        raise SolveError(
+            f"No method gave a step that could be certified: {faults or checks.misreading}. "
+            "K may be almost empty, or hold numbers of very different sizes. Loosen its "
+            "constraints a little, or write them in units in which those numbers are near 1."
         )
-        if loss <= 1e-9 * size + least.gap and least.value < optimum.value - MARGIN * R_size:
-            return Step(least.point, least.value, None, optimum.gap + max(loss, 0))
-        return optimum
 
-    def step_holding(self, cost: Array, held: Mask, point: Array) -> Step:
-        """The step at weight 1 among the points that agree with `point` where it is `held`."""
-        frame, dispatcher = self.seat()
-        model, z = dispatcher.model, point / frame.units[: frame.size]
-        face = model.polyhedron.within(np.where(held, z, -np.inf), np.where(held, z, np.inf))
-        sampler = Sampler(frame, model, self._shared.trust, self._probe_like, held)
-        on_face = Dispatcher(model.restricted(face), self._shared.forced, self.tally, sampler)
-        return frame.outward(on_face.solve(*frame.inward(cost, 1.0, None), True))
-
-    def _probe_like(self, claim: Claim) -> None:
-        extra = claim.extra
-        if claim.weight or extra is not None:
-            has_metric = extra is not None and extra.metric is not None
-            self.probe(claim.weight > 0, extra is not None and extra.penalty_weight > 0, has_metric)
-
-    def probe(self, has_R: bool, has_penalty: bool, has_metric: bool = False) -> None:
+    def probe(self, kind: Kind) -> None:
         """Have the certificate see such steps for costs that reach kinks and bounds."""
-        trust, (frame, _) = self._shared.trust, self.seat()
-        kind = kind_of(has_R, Extra(has_penalty, np.ones(0) if has_metric else None))
-        if kind in trust.probed or trust.is_probing or not is_small(frame):
+        checks = self._checks
+        if kind in checks.probed or checks.is_probing:
             return
-        trust.probed.add(kind)
-        scout, certificate = self.scout(), frame.certificate
-        _, dispatcher = scout.seat()
-        reach = certificate.reach[: frame.size]
-        weights = [1 / (size or 1.0) for size in certificate.term_sizes]
-        extra = None
-        if has_penalty or has_metric:
-            extra = Extra(weights[-1] / 2 * has_penalty, reach**-2.0 if has_metric else None)
-        costs = np.random.default_rng(0).normal(size=(PROBES, frame.size)) / reach
-        trust.is_probing = True
+        checks.probed.add(kind)
+        other, frame = self.auxiliary(), self.frame()
+        entries, terms = frame.scales_at(np.zeros(0))
+        reach, weights, extra = entries[: frame.size], [1 / (size or 1.0) for size in terms], None
+        if kind.has_penalty or kind.has_metric:
+            extra = Extra(
+                weights[-1] / 2 * kind.has_penalty, reach**-2 if kind.has_metric else None
+            )
+        rng = np.random.default_rng(0)
+        checks.is_probing = True
         try:
-            for cost, size in zip(costs, np.geomspace(0.5, 12, PROBES), strict=True):
-                for standing in scout.tally.standings.values():
+            for size in checks.probes:
+                for standing in other.tally.standings.values():
                     standing.next_check = 0
+                cost = size * rng.normal(size=frame.size) / reach
                 with suppress(SolveError):  # a hard probe says nothing about the declaration
-                    dispatcher.solve(size * cost, weights[0] * has_R, extra, False)
+                    other.step(cost, weights[0] * kind.has_R, extra, False)
         finally:
-            trust.is_probing = False
+            checks.is_probing = False

@@ -7,7 +7,9 @@ import scipy.sparse as sp
 
 from olcvx._util.arrays import Array
 from olcvx.errors import SolveError, UnboundedError
-from olcvx.solvers.base import Step, Unsuitable
+from olcvx.geometry.certificate import Certificate, Objective
+from olcvx.geometry.frames import Frame
+from olcvx.solvers.base import Extra, Step, Unsuitable
 from olcvx.solvers.conic.method import UNBOUNDED, Conic
 from olcvx.solvers.linear import LinearProgram
 from olcvx.solvers.reading.model import Model
@@ -18,8 +20,10 @@ Centre = Callable[[Model], Step]
 
 # Past this many added columns times entries in a row, a conic solver beats the simplex method.
 _PIVOTING_LIMIT = 5_000_000
-MARGIN = 1e-3
-"""Even a lone optimum has near ties around it, so a smaller share of R than this is no gain."""
+# Even a lone optimum has near ties around it, so a smaller share of R than this is no gain.
+_MARGIN = 1e-3
+# As shares of the objective's size: a loss that is still a tie, and a weight on R that breaks ties.
+_TIE, _TIE_BREAKER = 1e-9, 1e-5
 
 
 class ByVertices:
@@ -65,8 +69,37 @@ def by_cones(conic: Conic, cost: Array, centre: Centre | None) -> Step:
     # A curved face has no equations, so stay just below the least cost.
     row = model.padded(cost / np.abs(cost).max(), face.width)
     level = row[: model.size] @ step.point[: model.size]
-    face = face.with_rows(sp.csr_array(row[None]), np.array([level + 1e-9 * (1 + abs(level))]))
-    return _least_R(centre, model.restricted(face), cost, step, margin=MARGIN)
+    face = face.with_rows(sp.csr_array(row[None]), np.array([level + _TIE * (1 + abs(level))]))
+    return _least_R(centre, model.restricted(face), cost, step, margin=_MARGIN)
+
+
+def least_R_beside_penalty(
+    frame: Frame,
+    certificate: Certificate,
+    solve: Callable[..., Step],
+    cost: Array,
+    extra: Extra,
+    optimum: Step,
+) -> Step:
+    """Among the minimizers of a cost and a penalty, the one that a small weight on R picks."""
+    R, penalty = (term.expression for term in (frame.given.R, frame.given.terms[-1]))
+    if extra.metric is not None or R.is_affine():
+        return optimum
+    if cost.any() and not penalty.is_pwl():
+        return optimum  # only by chance does a curved penalty have ties
+    units, scales = frame.units[: cost.size], frame.scales_at(optimum.point)
+    given = Objective(cost / units, 0.0, Extra(extra.penalty_weight / frame.penalty_unit, None))
+    size = scales.of_objective(given, optimum.point[: cost.size] * units)
+    R_size = scales.terms[0] / frame.R_unit or 1.0
+    try:
+        least = solve(cost, _TIE_BREAKER * size / R_size, extra, True)
+    except SolveError:
+        return optimum
+    points = (step.point * frame.units[: step.point.size] for step in (least, optimum))
+    loss = float(np.subtract(*(certificate.value(given, point, scales) for point in points)))
+    if loss <= _TIE * size + least.gap and least.value < optimum.value - _MARGIN * R_size:
+        return Step(least.point, least.value, None, optimum.gap + max(loss, 0))
+    return optimum
 
 
 def _least_R(centre: Centre, face: Model, cost: Array, optimum: Step, margin: float) -> Step:
@@ -76,7 +109,7 @@ def _least_R(centre: Centre, face: Model, cost: Array, optimum: Step, margin: fl
         return optimum  # as where R is infinite on the whole face
     point = least.point[: cost.size]
     loss = float(cost @ (point - optimum.point[: cost.size]))
-    is_tie = loss <= optimum.gap + 1e-8 * np.abs(cost).max() * (1 + np.abs(point).sum())
+    is_tie = loss <= optimum.gap + 10 * _TIE * np.abs(cost).max() * (1 + np.abs(point).sum())
     if not is_tie or (margin and least.value > optimum.value - margin * (1 + abs(least.value))):
         return optimum
     return Step(least.point, least.value, None, optimum.gap + max(loss, 0))

@@ -1,0 +1,323 @@
+"""A declaration as affine maps between its variables and its curved atoms: its epigraph form."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.elementwise.elementwise import Elementwise
+
+from olcvx._util.arrays import Array, Indices, Mask
+from olcvx.expressions.verbatim.values import (
+    Triplets,
+    affine_jacobian,
+    dense,
+    domain_of,
+    value_at_edge,
+    value_of,
+)
+
+# An atom's slope is taken over this share of its arguments' sizes, to find its own size.
+_CHORD = 1e-3
+# An entry is rounding if it is this small beside the terms that it sums.
+_ROUNDING = 1e-14
+# A longer running sum is kept as an atom, since its matrix is dense.
+_LONG_SUM = 200
+# Entries of a matrix whose sizes differ by less than this factor share a unit.
+_SAME_UNIT = 1024.0
+
+
+class Node(NamedTuple):
+    """An expression. `index` numbers its entries among all the graph's, in its own shape."""
+
+    number: int
+    atom: Any
+    role: Literal["constant", "variable", "affine", "curved"]
+    inputs: list["Node"]
+    index: Indices
+
+    @property
+    def sense(self) -> int:
+        """1 for a convex atom, −1 for a concave one, and 0 for one that is both."""
+        return int(self.atom.is_atom_convex()) - int(self.atom.is_atom_concave())
+
+    @property
+    def varying(self) -> list[int]:
+        """The positions of the arguments that are not constant."""
+        return [i for i, node in enumerate(self.inputs) if node.role != "constant"]
+
+
+class Rule(NamedTuple):
+    """A constraint: its one side is at most 0, or is 0, or its sides lie in its cone."""
+
+    constraint: Any
+    kind: Literal["<=", "==", "cone"]
+    sides: list[Node]
+
+
+class Graph:
+    """The constraints, the variables' attributes and the atoms' domains, and the `terms`.
+
+    A point is flat: the variables end to end, each row by row. Parameters are read as they are now.
+    """
+
+    def __init__(
+        self,
+        variables: Sequence[cp.Variable],
+        constraints: Sequence[cp.Constraint],
+        terms: Sequence[cp.Expression],
+    ) -> None:
+        self.nodes: list[Node] = []
+        self.size = 0
+        self._placed: dict[int, tuple[Any, Node]] = {}
+        self._open = list(constraints)
+        self.variables = list(map(self._place, variables))
+        self.point_index = np.concatenate([node.index.ravel() for node in self.variables])
+        self.terms = list(map(self._root, terms))
+        self.rules = [self._rule(constraint) for constraint in self._open]  # domains join the list
+        self.curved = [node for node in self.nodes if node.role == "curved"]
+        self._maps: tuple[list[bytes], sp.csr_array, sp.csr_array] | None = None
+
+    def _rule(self, rule: Any) -> Rule:
+        if isinstance(rule, cp.constraints.Equality | cp.Zero):
+            return Rule(rule, "==", [self._root(rule.expr)])
+        if isinstance(rule, cp.constraints.Inequality | cp.NonPos):
+            excess = rule.expr
+        elif isinstance(rule, cp.NonNeg):
+            excess = -rule.expr
+        elif isinstance(rule, cp.SOC):
+            t, X = rule.args
+            excess = cp.pnorm(X, 2, axis=rule.axis if X.ndim > 1 else None) - t
+        elif isinstance(rule, cp.ExpCone):
+            excess = rule.args[0] + cp.rel_entr(*rule.args[1:])
+        else:
+            return Rule(rule, "cone", list(map(self._root, rule.args)))
+        return Rule(rule, "<=", [self._root(excess)])
+
+    def _root(self, expression: Any) -> Node:
+        if expression.is_constant():
+            return self._add(expression, "constant", [], expression.shape)
+        return self._place(expression)
+
+    def _place(self, atom: Any) -> Node:
+        if id(atom) not in self._placed:
+            if atom.is_constant():
+                node = self._add(atom, "constant", [], (0,))
+            elif isinstance(atom, cp.norm1):
+                node = self._place(cp.sum(cp.abs(atom.args[0]), atom.axis, atom.keepdims))
+            else:
+                self._open += domain_of(atom)
+                is_long = isinstance(atom, cp.cumsum) and atom.ndim == 1 and atom.size > _LONG_SUM
+                role: Any = "affine" if isinstance(atom, AffAtom) and not is_long else "curved"
+                inputs = list(map(self._place, atom.args))
+                node = self._add(atom, role if inputs else "variable", inputs, atom.shape)
+            self._placed[id(atom)] = atom, node
+        return self._placed[id(atom)][1]
+
+    def _add(self, atom: Any, role: Any, inputs: list[Node], shape: tuple[int, ...]) -> Node:
+        start, self.size = self.size, self.size + int(np.prod(shape))
+        index = np.arange(start, self.size).reshape(shape, order="F")
+        self.nodes.append(Node(len(self.nodes), atom, role, inputs, index))
+        return self.nodes[-1]
+
+    @cached_property
+    def _moving(self) -> list[Node]:
+        return [node for node in self.nodes if node.role == "constant" and node.atom.parameters()]
+
+    def maps(self, values: list[Any]) -> tuple[sp.csr_array, sp.csr_array]:
+        """Each entry's slopes in the variables and curved atoms, and their sizes in its inputs."""
+        key = [dense(values[node.number]).tobytes() for node in self._moving]
+        if self._maps is None or self._maps[0] != key:
+            local: list[Triplets] = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
+            is_free, depths = np.zeros(self.size), [0] * len(self.nodes)
+            for node in self.nodes:
+                is_free[node.index] = node.role in ("variable", "curved")
+                for position in node.varying if node.role == "affine" else []:
+                    arguments, below = (
+                        [values[n.number] for n in node.inputs],
+                        node.inputs[position],
+                    )
+                    rows, columns, slopes = affine_jacobian(node.atom, arguments, position)
+                    local.append((_flat(node)[rows], _flat(below)[columns], slopes))
+                    depths[node.number] = max(depths[node.number], depths[below.number] + 1)
+            rows, columns, slopes = map(np.concatenate, zip(*local, strict=True))
+            shape, free = (self.size, self.size), np.flatnonzero(is_free)
+            # The chain rule, one level of the trees at a time.
+            entries = np.append(slopes, is_free[free])
+            step = sp.csr_array((entries, (np.append(rows, free), np.append(columns, free))), shape)
+            self.depth, whole = max(depths), step
+            for _ in range(self.depth - 1):
+                whole = step @ whole
+            self._maps = key, whole, sp.csr_array((np.abs(slopes), (rows, columns)), shape)
+        return self._maps[1:]
+
+
+class Evaluation:
+    """A graph at one point. `reach` is the size of each entry of the point, to set tolerances.
+
+    With `is_straight`, each curved atom is taken as 0, which leaves the affine maps' constants.
+    """
+
+    def __init__(self, graph: Graph, point: Array, reach: Array, is_straight: bool = False) -> None:
+        self.graph, self.point, self.reach, self._is_straight = graph, point, reach, is_straight
+        self.entries = np.zeros(graph.size)
+        self.entries[graph.point_index] = point
+        self.values: list[Any] = []
+        self.is_at_edge = False
+        """Whether some atom's arguments lie outside its domain, if only by rounding."""
+        with np.errstate(all="ignore"):
+            for node in graph.nodes:
+                self.values.append(value := self._value(node))
+                if node.index.size:
+                    self.entries[node.index] = dense(value)
+
+    def _value(self, node: Node) -> Any:
+        if node.role == "constant":
+            value = node.atom._value_impl()
+            return value if sp.issparse(value) else dense(value)
+        if node.role == "variable":
+            return np.asarray(self.entries[node.index])
+        if node.role == "curved" and self._is_straight:
+            return np.zeros(node.index.shape)
+        value = value_of(node.atom, self.arguments(node))
+        if node.role == "affine" or (is_finite := np.isfinite(value)).all():
+            return value
+        self.is_at_edge = True
+        return np.where(is_finite, value, value_at_edge(node.atom, self.arguments(node)))
+
+    def arguments(self, node: Node) -> list[Any]:
+        return [self.values[below.number] for below in node.inputs]
+
+    @cached_property
+    def slopes(self) -> sp.csr_array:
+        """Each entry as a linear function of the variables' and the curved atoms' entries."""
+        with np.errstate(all="ignore"):
+            return self.graph.maps(self.values)[0]
+
+    @cached_property
+    def sizes(self) -> Array:
+        """For each entry, the most that one variable's or atom's entry moves it over its reach."""
+        sizes = np.zeros(self.graph.size)
+        sizes[self.graph.point_index] = self.reach
+        with np.errstate(all="ignore"):
+            for node in self.graph.curved:
+                for index in (_flat(node.inputs[position]) for position in node.varying):
+                    sizes[index] = largest_terms(self.slopes, sizes, index[0], index[-1] + 1)
+                sizes[node.index] = self._size_of(node, sizes)
+            return largest_terms(self.slopes, sizes, 0, sizes.size)
+
+    def _size_of(self, node: Node, sizes: Array) -> Array:
+        value, rng = self.values[node.number], np.random.default_rng(0)
+        moves = {i: sizes[node.inputs[i].index] * (-1) ** i for i in node.varying}
+        fallback = max(np.abs(move).max() for move in moves.values())
+        if not isinstance(node.atom, Elementwise):
+            moves = {i: m * rng.normal(size=m.shape) / m.size**0.5 for i, m in moves.items()}
+        size = np.where(np.isfinite(value), np.abs(value), 0)
+        for length in (_CHORD, -_CHORD):
+            moved = [
+                u + length * moves[i] if i in moves else u
+                for i, u in enumerate(self.arguments(node))
+            ]
+            slope = np.abs(value_of(node.atom, moved) - value) / _CHORD
+            size = np.maximum(size, np.where(np.isfinite(slope), slope, 0))
+        return np.where(size > 0, size, fallback)
+
+    @cached_property
+    def rounding(self) -> Array:
+        """How much of each entry may be the rounding of the terms that it sums."""
+        own = self.sizes + np.abs(np.nan_to_num(self.entries, posinf=0, neginf=0))
+        gross, local = own, self.graph.maps(self.values)[1]
+        for _ in range(self.graph.depth):
+            gross = own + local @ gross
+        return _ROUNDING * gross
+
+    @property
+    def is_live(self) -> Mask:
+        """The entries that vary. In M − Mᵀ, say, all but rounding may cancel."""
+        return self.sizes > self.rounding
+
+    def fractional(self) -> Iterator[cp.Variable]:
+        """The integer and boolean variables that are not exactly whole."""
+        for node in self.graph.variables:
+            value = self.values[node.number]
+            for where in map(node.atom.attributes.get, ("integer", "boolean")):
+                if (
+                    where
+                    and (np.asarray(value if where is True else value[tuple(where)]) % 1).any()
+                ):
+                    yield node.atom
+
+    def broken(
+        self, share: float, known: int, measured: "Evaluation | None" = None
+    ) -> cp.Constraint | None:
+        """A constraint that the point breaks by more than this share of its size.
+
+        Only the first `known` entries of the point count. `measured` may lend its sizes.
+        """
+        measured = measured or self
+        allowed = share * measured.sizes + 100 * measured.rounding
+        unknown = {id(n.atom) for n in self.graph.variables if n.index.flat[0] >= known}
+        for rule in self.graph.rules:
+            if unknown and not unknown.isdisjoint(map(id, rule.constraint.variables())):
+                continue
+            if rule.kind == "cone":
+                holds = self._in_cone(rule, allowed)
+            else:
+                excess, limit = self.entries[rule.sides[0].index], allowed[rule.sides[0].index]
+                holds = bool(((abs(excess) if rule.kind == "==" else excess) <= limit).all())
+            if not holds:
+                return rule.constraint
+        return None
+
+    def _in_cone(self, rule: Rule, allowed: Array) -> bool:
+        """Whether the sides lie in the cone once each has moved inwards as far as is allowed."""
+        cone, sides = rule.constraint, [self.entries[side.index] for side in rule.sides]
+        if not all(np.isfinite(side).all() for side in sides):
+            return False
+        if isinstance(cone, cp.PSD):
+            matrix = sides[0] / matrix_units(allowed[rule.sides[0].index])
+            return bool(np.linalg.eigvalsh(matrix + matrix.mT).min() >= -2)
+        most = max(allowed[side.index].max() for side in rule.sides)
+        if isinstance(cone, cp.PowCone3D):
+            alpha = cone.alpha.value
+            factors, powers, axis = np.array(sides[:2]), np.array([alpha, 1 - alpha]), 0
+            factors, powers = factors.reshape(2, -1), powers.reshape(2, -1)
+        elif isinstance(cone, cp.PowConeND):
+            factors, powers, axis = sides[0], cone.alpha.value, cone.axis * (sides[0].ndim > 1)
+        else:
+            return bool(np.max(cone.copy(list(map(cp.Constant, sides))).violation()) <= most)
+        means = np.prod(np.maximum(factors + most, 0) ** powers, axis=axis)
+        return bool((factors >= -most).all() and (means >= np.abs(sides[-1]) - most).all())
+
+
+def matrix_units(sizes: Array) -> Array:
+    """Units dᵢ·dⱼ for a matrix with entries of these sizes, which keep its eigenvalues' signs."""
+    diagonal, top = np.diagonal(sizes, axis1=-2, axis2=-1), sizes.max() or 1.0
+    roots = np.sqrt(np.where((diagonal > 0) & (diagonal < top / _SAME_UNIT), diagonal, top))
+    return roots[..., :, None] * roots[..., None, :]
+
+
+def largest_terms(matrix: sp.csr_array, sizes: Array, start: int, stop: int) -> Array:
+    """The largest |entry|·size in each of these rows."""
+    ends = matrix.indptr[start : stop + 1]
+    run = slice(ends[0], ends[-1])
+    terms = np.append(np.abs(matrix.data[run]) * sizes[matrix.indices[run]], 0.0)
+    return np.maximum.reduceat(terms, ends - ends[0])[:-1] * (np.diff(ends) > 0)
+
+
+def _flat(node: Node) -> Indices:
+    return node.index.ravel("F")
+
+
+def needed_by(evaluation: Evaluation, terms: list[Node]) -> list[Node]:
+    """The curved atoms that the constraints or these terms hold."""
+    graph = evaluation.graph
+    needed = {node.number for node in terms}
+    needed |= {side.number for rule in graph.rules for side in rule.sides}
+    for node in reversed(graph.nodes):
+        if node.number in needed:
+            needed |= {below.number for below in node.inputs}
+    return [node for node in graph.curved if node.number in needed]
