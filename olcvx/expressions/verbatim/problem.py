@@ -61,6 +61,9 @@ class PlainProblem:
             self._rules.append(self._moves[np.flatnonzero(held)] == 0)
         for node, twin in zip(curved, twins, strict=True):
             parts = [self._affine(node.inputs[i].index, twin.scales[i]) for i in node.varying]
+            if isinstance(node.atom, cp.perspective):  # CVXPY takes its arguments for variables
+                given, parts = parts, [cp.Variable(part.shape) for part in parts]
+                self._rules += [new == old for new, old in zip(parts, given, strict=True)]
             excess = twin.on(parts) - self._affine(node.index, twin.unit)
             self._rules.append(node.sense * excess <= 0 if node.sense else excess == 0)
         self._add_comparisons()
