@@ -28,8 +28,8 @@ class Checks:
     def __init__(self, given: Declaration) -> None:
         self.certificate = Certificate(given.K, [term.expression for term in given.terms])
         self.probes = _PROBES[given.layout.size > _LARGE :]
-        if given.K.oracle or given.K.hull:
-            self.probes = ()  # it may take only some costs, and each call may be slow
+        if given.K.oracle is not None:
+            self.probes = ()  # an oracle may take only some costs, and each call may be slow
         self.passed = Counter[tuple[str, Kind]]()
         self.probed = set[Kind]()
         self.is_probing = False

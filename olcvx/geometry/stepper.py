@@ -209,7 +209,7 @@ class Stepper:
     def probe(self, kind: Kind) -> None:
         """Have the certificate see such steps for costs that reach kinks and bounds."""
         checks = self._checks
-        if kind in checks.probed or checks.is_probing:
+        if kind in checks.probed or checks.is_probing or self._shared.given.K.hull:
             return
         checks.probed.add(kind)
         other, frame = self.auxiliary(), self.frame()
