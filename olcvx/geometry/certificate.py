@@ -91,7 +91,8 @@ class Certificate:
 
     def __init__(self, K: ActionSet, terms: list[cp.Expression]) -> None:
         self._K, self._terms = K, terms
-        self._measured: Evaluation | None = None
+        self._measured: tuple[Array, Array] | None = None
+        """An earlier reach and its tolerances, which take most of a point's check to find."""
 
     @cached_property
     def _graph(self) -> Graph:
@@ -126,14 +127,14 @@ class Certificate:
             return self._suboptimal(at, claim) if in_full and not objection else objection
 
     def _outside(self, at: Evaluation, known: int) -> Objection | None:
-        earlier = self._measured  # its sizes save most of the time
-        is_alike = earlier is not None and (earlier.reach <= 2 * at.reach).all()
-        if is_alike and at.broken(_OUTSIDE, known, earlier) is None:
+        if self._measured is not None:
+            reach, allowed = self._measured
+            if (reach <= 2 * at.reach).all() and at.broken(allowed, known) is None:
+                return None
+        self._measured = at.reach, at.tolerances(_OUTSIDE)
+        if (broken := at.broken(self._measured[1], known)) is None:
             return None
-        self._measured = at
-        if (broken := at.broken(_OUTSIDE, known)) is None:
-            return None
-        is_gross = at.broken(10 * _GROSS, known) is not None
+        is_gross = at.broken(at.tolerances(10 * _GROSS), known) is not None
         return Objection(f"its point breaks {as_typed(broken)}", is_gross)
 
     def _misvalued(self, at: Evaluation, claim: Claim) -> Objection | None:
@@ -178,7 +179,9 @@ class Certificate:
         def refuted_by(point: Array, doubt: float = 0.0) -> Objection | None:
             rival = self._at(point, scales)
             gain = (own - self._value(rival, objective) - slack - 10 * doubt) / size
-            if not gain > _SUBOPTIMAL or rival.broken(_RIVAL_OUTSIDE, point.size) is not None:
+            if not gain > _SUBOPTIMAL:
+                return None
+            if rival.broken(rival.tolerances(_RIVAL_OUTSIDE), point.size) is not None:
                 return None
             reason = f"another point of K is better, by {gain:.0e} of the objective's size"
             return Objection(reason, gain > _GROSS)
@@ -193,11 +196,10 @@ class Certificate:
                     if objection := refuted_by(x + length * (vertex - x)):
                         return objection
                 # Short of a kink, a point is optimal if the steepest way down gains nothing.
-                if all(map(is_smooth, needed_by(at, terms))):
+                if all(map(is_smooth, needed_by(terms))):
                     return None
-        allowed = _UNBALANCED * (size + np.abs(gradient * at.sizes))
         is_whole = step.point.size + claim.auxiliary.size == at.point.size
-        if is_whole and multipliers.balance(at, terms, gradient, allowed, held):
+        if is_whole and multipliers.balance(at, terms, gradient, held, _UNBALANCED, size):
             return None
         for rival in self._rivals(at, objective):
             if objection := refuted_by(rival.point, rival.doubt):

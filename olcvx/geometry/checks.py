@@ -41,12 +41,12 @@ class Checks:
         """How often CVXPY agreed that K is empty or a step unbounded."""
 
     def objection(
-        self, standing: Standing, claim: Claim, probe: Callable[[], None], *, in_full: bool
+        self, standing: Standing, claim: Claim, probe: Callable[[Kind], None], *, in_full: bool
     ) -> Objection | None:
         """What is wrong with a method's answer, if anything. It also sets the next check."""
         name, kind, earlier = standing.name, standing.kind, standing.answers - 1
         if earlier:
-            probe()
+            probe(kind)
         in_full |= self._is_new(standing) or self.is_probing
         in_full |= 0 < standing.next_full_check <= standing.answers
         objection = None
@@ -54,7 +54,7 @@ class Checks:
             standing.checked += 1
             objection = self.certificate.check(claim, in_full=in_full)
         if objection is UNDECIDED:
-            probe()
+            probe(kind)
         elif objection and not standing.is_conic:
             self.dropped[name] = objection.reason
         if name in self.dropped or self.misreading:  # a probe may have found that

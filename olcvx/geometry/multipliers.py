@@ -1,16 +1,28 @@
 """Look for Karush–Kuhn–Tucker multipliers: those of tight constraints that balance a gradient."""
 
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 import qdldl
 import scipy.sparse as sp
 from scipy.optimize import nnls
 
-from olcvx._util.arrays import Array, Mask
+from olcvx._util.arrays import Array, Indices, Mask
 from olcvx.expressions.verbatim.graph import Evaluation, Node, largest_terms, needed_by
-from olcvx.expressions.verbatim.normals import Face, Normals, of_atom, of_constraints
+from olcvx.expressions.verbatim.normals import (
+    Face,
+    Normals,
+    is_entrywise,
+    of_atom,
+    of_constraints,
+    slopes_around,
+)
 
 # The most entries of a table of normals that is fitted with dense algebra.
 _DENSE = 20_000
+# Past this many entries in the point, bounds and separable terms are taken out of the table.
+_LARGE = 200
 # A larger table is fitted by a primal-dual active-set method, with this ridge and most passes.
 _RIDGE, _ACTIVE_SETS = 1e-11, 12
 # How often the normals of faces are picked again, to suit the multipliers found.
@@ -18,108 +30,175 @@ _PICKS = 4
 
 
 def balance(
-    at: Evaluation, terms: list[Node], gradient: Array, allowed: Array, held: Mask | None
+    at: Evaluation, terms: list[Node], gradient: Array, held: Mask | None, share: float, size: float
 ) -> bool:
-    """Whether multipliers leave at most `allowed` of each entry of gradient·size unbalanced.
+    """Whether multipliers balance each entry of the gradient, to this share of the objective's size.
 
     That proves the point optimal, since the problem is convex.
     """
-    graph, curved = at.graph, needed_by(at, terms)
-    found = [*of_constraints(at), *(each for node in curved for each in of_atom(at, node))]
-    fixed = [each for each in found if isinstance(each, Normals)]
-    faces = [each for each in found if isinstance(each, Face)]
+    graph, curved = at.graph, needed_by([*at.graph.sides, *terms])
+    found, bounds = list(of_constraints(at)), None
     if held is not None:
         entries = graph.point_index[np.flatnonzero(held)]
-        fixed.append(Normals(np.arange(entries.size), entries, np.ones(entries.size), True))
+        found.append(Normals(np.arange(entries.size), entries, np.ones(entries.size), True))
+    if graph.point_index.size > _LARGE:
+        found, curved, bounds = _presolved(at, found, curved, gradient)
+    found += [each for node in curved for each in of_atom(at, node)]
+    faces = [each for each in found if isinstance(each, Face)]
     columns = np.concatenate([graph.point_index, *(node.index.ravel() for node in curved)])
-    sizes = at.sizes[columns]
-    slopes = sp.csr_array(at.slopes[:, columns] * sizes)
-    gradient, allowed, worst = gradient[columns] * sizes, allowed[columns], np.inf
+    sizes, worst = at.sizes[columns], np.inf
+    gradient = gradient[columns] * sizes
+    allowed = share * (size + np.abs(gradient))
+    low, high = np.zeros((2, 1)) if bounds is None else bounds[:, columns] * sizes
+
+    def rows(blocks: list[Any]) -> tuple[sp.csr_array, Mask]:
+        table, is_free = _stacked(blocks, graph.size)
+        normals = (table @ at.slopes)[:, columns]
+        normals.data *= sizes[normals.indices]
+        return normals, is_free
+
+    fixed = rows([each for each in found if isinstance(each, Normals)])
     wanted: list[Array | None] = [None] * len(faces)
     for pick in range(_PICKS):
-        groups = [fixed, *(face.normals(own) for face, own in zip(faces, wanted, strict=True))]
-        table, is_free, owners = _stacked(groups, graph.size)
-        normals = sp.csr_array(table @ slopes)
+        picked = [face.normals(own) for face, own in zip(faces, wanted, strict=True)]
+        tables, frees = zip(fixed, *map(rows, picked), strict=True)
+        normals = sp.vstack(tables, format="csr") if faces else fixed[0]
         if not np.isfinite(normals.data).all():
             return False
-        multipliers = _fitted(normals, is_free, gradient, allowed)
-        residual = gradient + normals.T @ multipliers
+        ends = gradient + low, gradient + high
+        multipliers, residual = _fitted(normals, np.concatenate(frees), *ends, allowed)
         excess = float(np.max(np.abs(residual) / allowed))
-        if excess <= 1 and not is_free[owners > 0].any():
+        if excess <= 1 and not any(is_free.any() for is_free in frees[1:]):
             return True
         if not faces or excess > worst / 2:
             return False
-        worst = excess if pick else np.inf
-        lengths = largest_terms(slopes, np.ones(sizes.size), 0, graph.size)
-        lacking = np.nan_to_num(slopes @ residual / lengths**2)
+        # Each face is next asked for what it has supplied, and for what is still lacking.
+        worst, move = excess if pick else np.inf, np.zeros(graph.size)
+        move[columns] = residual * sizes
+        lacking = np.nan_to_num(at.slopes @ move / at.sizes**2)
+        shares = np.split(multipliers, np.cumsum([is_free.size for is_free in frees]))[1:-1]
         wanted = [
-            (table.T @ (multipliers * (owners == owner)) - lacking)[face.index]
-            for owner, face in enumerate(faces, 1)
+            (_stacked(blocks, graph.size)[0].T @ share - lacking)[face.index]
+            for face, blocks, share in zip(faces, picked, shares, strict=True)
         ]
     return False
 
 
+def _presolved(
+    at: Evaluation, found: list[Any], curved: list[Node], gradient: Array
+) -> tuple[list[Any], list[Node], Array]:
+    """Take out the bounds, and the objective's atoms, that each hold one variable's entry alone.
+
+    Returns the other normals and atoms, and the least and most that these add to each slope.
+    """
+    slopes, bounds = at.slopes, np.zeros((2, gradient.size))
+    is_single = np.diff(slopes.indptr) == 1
+
+    def add(entries: Indices, ends: Any) -> None:
+        places = slopes.indptr[entries]
+        for own, end in zip(bounds, np.sort(ends * slopes.data[places], axis=0), strict=True):
+            np.add.at(own, slopes.indices[places], np.where(np.isnan(end), 0, end))
+
+    for position, block in enumerate(found):
+        if isinstance(block, Normals):
+            ends = [[-np.inf if block.is_free else 0.0], [np.inf]]
+            add(block.entries[is_single[block.entries]], np.array(ends))
+            rest = block.entries[~is_single[block.entries]]
+            found[position] = Normals(np.arange(rest.size), rest, np.ones(rest.size), block.is_free)
+    inner = needed_by([*at.graph.sides, *(below for node in curved for below in node.inputs)])
+    kept = {node.number for node in inner}
+    for node in curved:
+        entries = node.inputs[node.varying[0]].index
+        is_plain = (
+            is_entrywise(node) and len(node.varying) == 1 and entries.shape == node.index.shape
+        )
+        if node.number in kept or not (is_plain and is_single[entries].all()):
+            kept.add(node.number)
+            continue
+        table = np.array([np.where(has, own[0], np.nan) for has, own in slopes_around(at, node)])
+        ends = np.array([np.fmin.reduce(table), np.fmax.reduce(table)]) * gradient[node.index]
+        if np.isnan(ends).any():
+            kept.add(node.number)
+        else:
+            add(entries.ravel(), ends.reshape(2, -1))
+    return found, [node for node in curved if node.number in kept], bounds
+
+
 def chain_rule(at: Evaluation, terms: list[Node], gradient: Array) -> Array:
     """The gradient in the point alone, with each curved atom replaced by its mean tangent."""
-    for node in reversed(needed_by(at, terms)):
+    for node in reversed(needed_by(terms)):
         if (weights := gradient[node.index]).any():
             found = [n.normals(None)[0] if isinstance(n, Face) else n for n in of_atom(at, node)]
-            table = _stacked([found], gradient.size)[0]
+            table = _stacked(found, gradient.size)[0]
             own = table[:, node.index.ravel()]
             shares = abs(own) @ np.nan_to_num(weights.ravel() / own.sum(axis=0), posinf=0, neginf=0)
             gradient = gradient - at.slopes.T @ (table.T @ shares)
     return gradient[at.graph.point_index]
 
 
-def _stacked(groups: list[list[Normals]], width: int) -> tuple[sp.csr_array, Mask, Array]:
-    """The rows as one matrix, which of them have free multipliers, and the group of each."""
-    listed = [(owner, each) for owner, group in enumerate(groups) for each in group]
-    listed.append((0, Normals(np.zeros(1, np.intp), np.zeros(1, np.intp), np.zeros(1))))
-    owners, blocks = zip(*listed, strict=True)
+def _stacked(blocks: list[Normals], width: int) -> tuple[sp.csr_array, Mask]:
+    """The rows as one matrix, and which of them have free multipliers."""
+    blocks = [*blocks, Normals(np.zeros(1, np.intp), np.zeros(1, np.intp), np.zeros(1))]
     counts = [block.rows.max(initial=-1) + 1 for block in blocks]
     starts = np.cumsum([0, *counts])
-    rows = np.concatenate([b.rows + start for b, start in zip(blocks, starts, strict=False)])
-    entries, slopes = (np.concatenate(part) for part in list(zip(*blocks, strict=True))[1:3])
-    table = sp.csr_array((slopes, (rows, entries)), (starts[-1], width))
-    return table, np.repeat([block.is_free for block in blocks], counts), np.repeat(owners, counts)
+    rows = [block.rows + start for block, start in zip(blocks, starts, strict=False)]
+    where = (np.concatenate(p, dtype=np.int32) for p in (rows, [b.entries for b in blocks]))
+    slopes = np.concatenate([block.slopes for block in blocks])
+    table = sp.csr_array((slopes, tuple(where)), (starts[-1], width))
+    return table, np.repeat([block.is_free for block in blocks], counts)
 
 
-def _fitted(normals: sp.csr_array, is_free: Mask, gradient: Array, allowed: Array) -> Array:
-    """The multipliers that leave the least residual, by nonnegative least squares."""
+def _fitted(
+    normals: sp.csr_array, is_free: Mask, low: Array, high: Array, allowed: Array
+) -> tuple[Array, Array]:
+    """Multipliers that cancel a gradient between `low` and `high`, and the residual left.
+
+    A small table is fitted by nonnegative least squares, and a large one by active sets.
+    """
     count, width = normals.shape
     lengths = largest_terms(normals, np.ones(width), 0, count)
     lengths[lengths == 0] = np.inf
-    if count * width <= _DENSE:
-        table = normals.toarray().T / lengths
-        try:
-            both = nnls(np.hstack([table, -table[:, is_free]]), -gradient)[0]
-        except RuntimeError:  # too many iterations
-            return np.zeros(count)
+    if count * width <= _DENSE and np.array_equal(low, high):
+        table, both = normals.toarray().T / lengths, np.zeros(count + is_free.sum())
+        with suppress(RuntimeError):  # too many iterations
+            both = nnls(np.hstack([table, -table[:, is_free]]), -low)[0]
         both[np.flatnonzero(is_free)] -= both[count:]
-        return both[:count] / lengths
-    normals = sp.csr_array(normals / lengths[:, None])
-    is_active = np.isfinite(lengths)
+        return both[:count] / lengths, low + table @ both[:count]
+    # An entry counts for less the wider its range, until it is found outside that.
+    is_active, weights = np.isfinite(lengths), allowed.min() / (high - low + allowed.min())
+    target = np.where(weights > 0, (low + high) / 2, 0)
     for _ in range(_ACTIVE_SETS):
-        multipliers = np.zeros(count)
-        multipliers[is_active] = _least_squares(normals[is_active], gradient)
-        pressures = normals @ (gradient + normals.T @ multipliers)
+        multipliers, weighted = np.zeros(count), sp.csr_array(normals[is_active] * weights)
+        multipliers[is_active] = _least_squares(weighted, target * weights)
+        misfit = (target + normals.T @ multipliers) * weights**2
+        is_pressed = normals @ misfit < -allowed.min() * lengths
         is_wrong = ~is_free & (multipliers < 0)
         multipliers[is_wrong] = 0
-        if (np.abs(gradient + normals.T @ multipliers) <= allowed).all():
+        pull = normals.T @ multipliers
+        residual = np.clip(0, low + pull, high + pull)
+        if not (is_outside := np.abs(residual) > allowed).any():
             break
-        before, is_active = is_active, (is_active | (pressures < -allowed.min())) & ~is_wrong
+        before, is_active = is_active, (is_active | is_pressed) & ~is_wrong
         if (before == is_active).all():
-            break
-    return multipliers / lengths
+            if (weights[is_outside] == 1).all():
+                break
+            target[is_outside], weights[is_outside] = (residual - pull)[is_outside], 1
+    return multipliers, residual
 
 
 def _least_squares(normals: sp.csr_array, gradient: Array) -> Array:
     """By the augmented system, which stays sparse beside a dense row, and two refinements."""
-    count, width = normals.shape
-    blocks = [[sp.eye_array(width), -normals.T], [None, -_RIDGE * sp.eye_array(count)]]
-    multipliers = np.zeros(count)
+    (count, width), ends = normals.shape, normals.indptr[1:]
+    normals.sort_indices()
+    lengths = largest_terms(normals, np.ones(width), 0, count)
+    lengths[lengths == 0] = 1
+    # Its upper triangle: the identity, and then a column for each normal, above the ridge.
+    data = np.append(np.ones(width), np.insert(-normals.data, ends, -_RIDGE * lengths**2))
+    rows = np.append(np.arange(width), np.insert(normals.indices, ends, width + np.arange(count)))
+    starts = np.append(np.arange(width + 1), ends + width + np.arange(1, count + 1))
+    system, multipliers = sp.csc_matrix((data, rows, starts), (width + count,) * 2), np.zeros(count)
     try:
-        factors = qdldl.Solver(sp.csc_matrix(sp.block_array(blocks)), upper=True)
+        factors = qdldl.Solver(system, upper=True)
     except (RuntimeError, ValueError):  # a zero pivot
         return multipliers
     for _ in range(3):

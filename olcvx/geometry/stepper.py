@@ -111,7 +111,8 @@ class Stepper:
         if hull := self._shared.given.K.hull:
             model, solver = self.frame().model_as_given(self.values), self._shared.forced.solver
             return LazyStep(model, hull, solver).solve(cost, weight, extra, break_ties, start)
-        checks, refused, failure = self._checks, {}, None
+        checks, failure = self._checks, None
+        refused: dict[str, Objection] = {}
         while not checks.misreading:
             try:
                 step, found, frame, source = self._answer(
@@ -125,9 +126,7 @@ class Stepper:
             auxiliary = (found.point * frame.units[: found.point.size])[frame.size :]
             objective = Objective(cost, weight, extra, held)
             claim = Claim(objective, step, auxiliary, frame.scales_at(found.point))
-            objection = checks.objection(
-                source, claim, lambda kind=source.kind: self.probe(kind), in_full=bool(refused)
-            )
+            objection = checks.objection(source, claim, self.probe, in_full=bool(refused))
             if objection is None:
                 return step
             source.answers -= 1
@@ -194,6 +193,9 @@ class Stepper:
                 for name, objection in refused.items():
                     if name.startswith(CONIC) and objection.is_gross:
                         checks.misreading = checks.dropped[name] = objection.reason
+                if is_refusal and not self.values:
+                    reason = "it found no answer to a step that has one"
+                    checks.misreading = checks.dropped[self.dispatcher()[1].conic.name] = reason
                 self.tally.standings[LAST_RESORT, kind].answered()
                 return step
             checks.refusals_upheld += is_refusal

@@ -95,8 +95,8 @@ def least_R_beside_penalty(
         least = solve(cost, _TIE_BREAKER * size / R_size, extra, True)
     except SolveError:
         return optimum
-    points = (step.point * frame.units[: step.point.size] for step in (least, optimum))
-    loss = float(np.subtract(*(certificate.value(given, point, scales) for point in points)))
+    new, old = (step.point * frame.units[: step.point.size] for step in (least, optimum))
+    loss = certificate.value(given, new, scales) - certificate.value(given, old, scales)
     if loss <= _TIE * size + least.gap and least.value < optimum.value - _MARGIN * R_size:
         return Step(least.point, least.value, None, optimum.gap + max(loss, 0))
     return optimum

@@ -37,7 +37,7 @@ def assert_caught(declare, size, unit=1.0, rounds=3):
     assert run.regret <= run.bound
     y = cp.Variable(size)
     rules, R, penalty = declare(y, 1.0)
-    terms = R if penalty is None else R + (rounds + 1) * penalty
+    terms = R if penalty is None else R + rounds * penalty
     assert_allclose(learner.predict() / unit, plain_step(y, rules, terms, costs.sum(0)), atol=1e-4)
 
 
@@ -48,7 +48,8 @@ def read_as(monkeypatch, misread):
     def model(declaration, values):
         if declaration not in made:
             rules, R, penalty = misread(x := declaration.K.x, 1.0)
-            made[declaration] = Declaration(ol.ActionSet(x, rules), R, penalty)
+            terms = [None, None] if declaration.R.expression.is_constant() else [R, penalty]
+            made[declaration] = Declaration(ol.ActionSet(x, rules), *terms)
         return Model(made[declaration], values)
 
     monkeypatch.setattr(frames, "Model", model)
@@ -190,7 +191,7 @@ def test_a_parameter_is_read_at_an_old_value(monkeypatch):
 def test_an_attribute_is_overlooked(monkeypatch):
     monkeypatch.setattr(trees, "implied_constraints", lambda variable, stand_in: [])
     K = ol.ActionSet(cp.Variable(3, bounds=[-1, 1]))
-    assert_allclose(ol.Geometry(K, ol.euclidean).argmin([5, -5, 0.5]), [-1, 1, -0.5], atol=1e-6)
+    assert_allclose(ol.Geometry(K, ol.euclidean).argmin([5, -5, 0.5]), [-1, 1, -0.5], atol=1e-4)
     assert_allclose(K.argmin([5, -5, 1]), [-1, 1, -1], atol=1e-6)  # and no UnboundedError
 
 

@@ -1,6 +1,7 @@
 """A declaration as affine maps between its variables and its curved atoms: its epigraph form."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -30,14 +31,15 @@ _LONG_SUM = 200
 _SAME_UNIT = 1024.0
 
 
-class Node(NamedTuple):
+@dataclass(frozen=True)
+class Node:
     """An expression. `index` numbers its entries among all the graph's, in its own shape."""
 
     number: int
     atom: Any
     role: Literal["constant", "variable", "affine", "curved"]
     inputs: list["Node"]
-    index: Indices
+    index: Any
 
     @property
     def sense(self) -> int:
@@ -78,6 +80,7 @@ class Graph:
         self.point_index = np.concatenate([node.index.ravel() for node in self.variables])
         self.terms = list(map(self._root, terms))
         self.rules = [self._rule(constraint) for constraint in self._open]  # domains join the list
+        self.sides = [side for rule in self.rules for side in rule.sides]
         self.curved = [node for node in self.nodes if node.role == "curved"]
         self._maps: tuple[list[bytes], sp.csr_array, sp.csr_array] | None = None
 
@@ -119,7 +122,7 @@ class Graph:
 
     def _add(self, atom: Any, role: Any, inputs: list[Node], shape: tuple[int, ...]) -> Node:
         start, self.size = self.size, self.size + int(np.prod(shape))
-        index = np.arange(start, self.size).reshape(shape, order="F")
+        index = np.arange(start, self.size, dtype=np.int32).reshape(shape, order="F")
         self.nodes.append(Node(len(self.nodes), atom, role, inputs, index))
         return self.nodes[-1]
 
@@ -131,7 +134,7 @@ class Graph:
         """Each entry's slopes in the variables and curved atoms, and their sizes in its inputs."""
         key = [dense(values[node.number]).tobytes() for node in self._moving]
         if self._maps is None or self._maps[0] != key:
-            local: list[Triplets] = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
+            local: list[Triplets] = [(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))]
             is_free, depths = np.zeros(self.size), [0] * len(self.nodes)
             for node in self.nodes:
                 is_free[node.index] = node.role in ("variable", "curved")
@@ -144,7 +147,7 @@ class Graph:
                     local.append((_flat(node)[rows], _flat(below)[columns], slopes))
                     depths[node.number] = max(depths[node.number], depths[below.number] + 1)
             rows, columns, slopes = map(np.concatenate, zip(*local, strict=True))
-            shape, free = (self.size, self.size), np.flatnonzero(is_free)
+            shape, free = (self.size, self.size), np.flatnonzero(is_free).astype(np.int32)
             # The chain rule, one level of the trees at a time.
             entries = np.append(slopes, is_free[free])
             step = sp.csr_array((entries, (np.append(rows, free), np.append(columns, free))), shape)
@@ -228,7 +231,7 @@ class Evaluation:
     @cached_property
     def rounding(self) -> Array:
         """How much of each entry may be the rounding of the terms that it sums."""
-        own = self.sizes + np.abs(np.nan_to_num(self.entries, posinf=0, neginf=0))
+        own = self.sizes + np.where(np.isfinite(self.entries), np.abs(self.entries), 0)
         gross, local = own, self.graph.maps(self.values)[1]
         for _ in range(self.graph.depth):
             gross = own + local @ gross
@@ -250,16 +253,13 @@ class Evaluation:
                 ):
                     yield node.atom
 
-    def broken(
-        self, share: float, known: int, measured: "Evaluation | None" = None
-    ) -> cp.Constraint | None:
-        """A constraint that the point breaks by more than this share of its size.
+    def tolerances(self, share: float) -> Array:
+        """This share of each entry's size, and room for its rounding."""
+        return share * self.sizes + 100 * self.rounding
 
-        Only the first `known` entries of the point count. `measured` may lend its sizes.
-        """
-        measured = measured or self
-        allowed = share * measured.sizes + 100 * measured.rounding
-        unknown = {id(n.atom) for n in self.graph.variables if n.index.flat[0] >= known}
+    def broken(self, allowed: Array, known: int) -> cp.Constraint | None:
+        """A constraint on the first `known` entries that they break by more than is allowed."""
+        unknown = {id(n.atom) for n in self.graph.variables if n.index.min() >= known}
         for rule in self.graph.rules:
             if unknown and not unknown.isdisjoint(map(id, rule.constraint.variables())):
                 continue
@@ -312,12 +312,11 @@ def _flat(node: Node) -> Indices:
     return node.index.ravel("F")
 
 
-def needed_by(evaluation: Evaluation, terms: list[Node]) -> list[Node]:
-    """The curved atoms that the constraints or these terms hold."""
-    graph = evaluation.graph
-    needed = {node.number for node in terms}
-    needed |= {side.number for rule in graph.rules for side in rule.sides}
-    for node in reversed(graph.nodes):
-        if node.number in needed:
-            needed |= {below.number for below in node.inputs}
-    return [node for node in graph.curved if node.number in needed]
+def needed_by(roots: list[Node]) -> list[Node]:
+    """The curved atoms in these trees, each after those in its arguments."""
+    found, stack = {}, list(roots)
+    while stack:
+        if (node := stack.pop()).number not in found:
+            found[node.number] = node
+            stack += node.inputs
+    return [found[number] for number in sorted(found) if found[number].role == "curved"]

@@ -1,6 +1,7 @@
 """The outward normals, at a point, of the tight constraints and of each curved atom's epigraph."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
-from olcvx._util.arrays import Array, Indices
+from olcvx._util.arrays import Array, Indices, Mask
 from olcvx.expressions.verbatim.graph import Evaluation, Node, matrix_units
 from olcvx.expressions.verbatim.values import dense, own_jacobian, value_of
 
@@ -30,7 +31,8 @@ class Normals(NamedTuple):
     is_free: bool = False
 
 
-class Face(NamedTuple):
+@dataclass(frozen=True)
+class Face:
     """A place with a continuum of normals, such as a matrix of low rank or a norm at 0.
 
     Given the multiplier that it is wanted to supply, shaped like `index`, `normals` picks those
@@ -43,7 +45,7 @@ class Face(NamedTuple):
 
 def of_constraints(at: Evaluation) -> Iterator[Normals | Face]:
     """Cones other than the semidefinite one give none, which can only fail a right point."""
-    is_tight = at.is_live & (at.entries >= -_TIGHT * at.sizes - 100 * at.rounding)
+    is_tight = at.is_live & (at.entries >= -at.tolerances(_TIGHT))
     for rule in at.graph.rules:
         index = rule.sides[0].index
         if rule.kind != "cone":
@@ -57,8 +59,12 @@ def of_constraints(at: Evaluation) -> Iterator[Normals | Face]:
                 yield Face(index, partial(_spectral, index, None, -null, null))
 
 
+def is_entrywise(node: Node) -> bool:
+    return isinstance(node.atom, Elementwise)
+
+
 def is_smooth(node: Node) -> bool:
-    return isinstance(node.atom, Elementwise) and not isinstance(node.atom, _WITH_KINKS)
+    return is_entrywise(node) and not isinstance(node.atom, _WITH_KINKS)
 
 
 def of_atom(at: Evaluation, node: Node) -> Iterator[Normals | Face]:
@@ -66,7 +72,10 @@ def of_atom(at: Evaluation, node: Node) -> Iterator[Normals | Face]:
     atom, index, arguments = node.atom, node.inputs[0].index, at.arguments(node)
     u, near = arguments[0], _TIGHT * at.sizes[index].max(initial=0)
     if isinstance(atom, Elementwise):
-        yield from _entrywise(at, node)
+        entries = [np.broadcast_to(node.inputs[i].index, atom.shape) for i in node.varying]
+        for found, table in slopes_around(at, node):
+            terms = [(each[found], row[found]) for each, row in zip(entries, table, strict=True)]
+            yield _tangents(node, node.index[found], terms)
     elif isinstance(atom, cp.cumsum):
         rows, ones = np.arange(index.size), np.ones(index.size)
         entries = np.r_[index, node.index[:-1], node.index]
@@ -92,8 +101,8 @@ def of_atom(at: Evaluation, node: Node) -> Iterator[Normals | Face]:
         left, values, right = np.linalg.svd(u, full_matrices=False)
         is_nuclear = isinstance(atom, cp.normNuc)
         kept = values > near if is_nuclear else values >= values[0] - near
-        normals = _nuclear if is_nuclear else _spectral
-        yield Face(index, partial(normals, index, node.index, left[:, kept], right[kept].T))
+        pick = _nuclear if is_nuclear else _spectral
+        yield Face(index, partial(pick, index, node.index, left[:, kept], right[kept].T))
     else:
         own = node.index.ravel("F")
         parts = [(np.arange(own.size), own, -np.ones(own.size))]
@@ -106,13 +115,15 @@ def of_atom(at: Evaluation, node: Node) -> Iterator[Normals | Face]:
             yield Normals(rows, entries, (node.sense or 1) * slopes, not node.sense)
 
 
-def _entrywise(at: Evaluation, node: Node) -> Iterator[Normals]:
-    """Central differences just to either side, or at the point where both leave the domain."""
+def slopes_around(at: Evaluation, node: Node) -> Iterator[tuple[Mask, list[Array]]]:
+    """Where an entrywise atom has slopes in its varying arguments, and those slopes.
+
+    They are central differences just to either side, or at the point where both leave the domain.
+    """
     shape, varying = node.index.shape, node.varying
     arguments = [np.broadcast_to(dense(u), shape) for u in at.arguments(node)]
-    index = {i: np.broadcast_to(node.inputs[i].index, shape) for i in varying}
-    aside = _ASIDE * np.max([at.sizes[index[i]] + np.abs(arguments[i]) for i in varying], axis=0)
-    is_missing = np.ones(shape, bool)
+    sizes = [at.sizes[node.inputs[i].index] + np.abs(arguments[i]) for i in varying]
+    aside, is_missing = _ASIDE * np.max(sizes, axis=0), np.ones(shape, bool)
     for side in (1, -1, 0):
         centre = list(arguments)
         centre[varying[0]] = arguments[varying[0]] + side * aside
@@ -122,9 +133,7 @@ def _entrywise(at: Evaluation, node: Node) -> Iterator[Normals]:
             high, low = centre[i] + step, centre[i] - step
             ends = [value_of(node.atom, [*centre[:i], u, *centre[i + 1 :]]) for u in (high, low)]
             slopes.append((ends[0] - ends[1]) / (high - low))
-        found = np.isfinite(slopes).all(axis=0) & (is_missing | bool(side))
-        terms = [(index[i][found], slope[found]) for i, slope in zip(varying, slopes, strict=True)]
-        yield _tangents(node, node.index[found], terms)
+        yield (found := np.isfinite(slopes).all(axis=0) & (is_missing | bool(side))), slopes
         is_missing = is_missing & ~found
         if side < 0 and not is_missing.any():
             return

@@ -50,7 +50,7 @@ class PlainProblem:
     def __init__(self, at: Evaluation, terms: list[Node], held: Mask | None) -> None:
         self._at, graph = at, at.graph
         self._entries = Evaluation(graph, at.point, at.reach, is_straight=True).entries
-        curved = needed_by(at, terms)
+        curved = needed_by([*graph.sides, *terms])
         twins = [_AtUnitScale(at, node) for node in curved]
         self._columns = np.concatenate([graph.point_index, *(n.index.ravel("F") for n in curved)])
         self._units = np.concatenate([at.reach, *(twin.unit.ravel("F") for twin in twins)])
