@@ -32,7 +32,7 @@ _PICKS = 4
 def balance(
     at: Evaluation, terms: list[Node], gradient: Array, held: Mask | None, share: float, size: float
 ) -> bool:
-    """Whether multipliers balance each entry of the gradient, to this share of the objective's size.
+    """Whether multipliers balance each entry of the gradient, to this share of `size`.
 
     That proves the point optimal, since the problem is convex.
     """

@@ -76,7 +76,7 @@ def robust(x, s, knee=0.1):
 
 
 def entropic(x, s, weight=1.0):
-    return [cp.sum(x) == s], weight * ol.entropy(x / s), None
+    return [x >= 0, cp.sum(x) == s], weight * ol.entropy(x / s), None
 
 
 def at_most_one(x, s):
