@@ -4,6 +4,7 @@ import sys
 
 from benchmarks import (
     closed_forms,
+    contextual,
     feedback,
     general,
     gradients,
@@ -23,6 +24,7 @@ if __name__ == "__main__":
         gradients,
         losses,
         feedback,
+        contextual,
         scaling,
         portfolio,
         routing,

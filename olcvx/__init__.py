@@ -16,6 +16,7 @@ from olcvx.learners.adagrad import AdaGrad
 from olcvx.learners.bandit import Bandit
 from olcvx.learners.budgeted import Budgeted
 from olcvx.learners.classics import GradientDescent, MultiplicativeUpdates
+from olcvx.learners.contextual.learner import Contextual
 from olcvx.learners.discretized import Discretized
 from olcvx.learners.ensemble import Ensemble
 from olcvx.learners.ftl import FTL
@@ -62,6 +63,7 @@ __all__ = [
     "Bandit",
     "Budgeted",
     "Comparison",
+    "Contextual",
     "DeclarationError",
     "Discretized",
     "EmptySetError",

@@ -27,6 +27,7 @@ from olcvx.losses import ExpressionLoss, Loss, in_action
 from olcvx.regularizers import euclidean
 from olcvx.sets.action_set import ActionSet
 from olcvx.storage import State
+from olcvx.storage.stateful import optional
 
 # A shortfall within this many standard errors of 0 is taken for noise.
 _STANDARD_ERRORS = 2.4
@@ -167,7 +168,8 @@ class Switching(Wrapper):
     def _stepper(self) -> "_StepFromHoldings":
         own = None if played_objective(self.inner) is None else self.geometry
         solver = None if self.geometry is None else self.geometry.solver
-        price = None if self._price is None or own is None else (self._price.term, self._moves.x)
+        is_weighed = own is not None or optional(self.inner, "expected_loss")
+        price = (self._price.term, self._moves.x) if self._price and is_weighed else None
         return _StepFromHoldings(self.K, own, solver, price, self._limit, self._norm)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -203,6 +205,8 @@ class Switching(Wrapper):
 
     def _step(self, held: Array, wanted: Array) -> Array:
         objective = played_objective(self.inner)
+        if self._price is not None and (expected := optional(self.inner, "expected_loss")):
+            objective = expected()  # a learner that forecasts weighs the fee against that
         if objective is None and self._price is not None:
             if self.K.contains(self.K.layout.unflatten(held)):
                 return held

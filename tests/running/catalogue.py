@@ -100,6 +100,10 @@ def with_a_sleeper(learner):
     return learner.predict(np.arange(4) != learner.rounds % 5)
 
 
+def with_features(learner):
+    return learner.predict(hint(learner.rounds + 1))
+
+
 def with_sample(learner):
     return np.append(action(learner), learner.sample())
 
@@ -170,6 +174,7 @@ class Case(NamedTuple):
     whole: Callable | None = None
     """What `play` takes, where `update` takes only a part of it."""
     spend: Callable | None = None
+    features: Callable | None = None
 
     def update(self, learner, t, **options):
         options |= {"spend": self.spend(t)} if self.spend else {}
@@ -239,6 +244,9 @@ CASES = {
     "stack": Case(
         lambda: ol.Budgeted(ol.Switching(ol.RFTL(capped(), ol.entropy), cost=0.02), budget=0.4),
         spend=prices,
+    ),
+    "contextual": Case(
+        lambda: ol.Contextual(capped(), ol.entropy), look=with_features, features=hint
     ),
     "own-members": Case(lambda: Averager(capped())),
     "own-subclass": Case(lambda: Clipped(capped(), ol.entropy)),

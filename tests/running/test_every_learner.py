@@ -39,7 +39,9 @@ def losses_to_play(case, learner):
 
 def short_run(case):
     learner = case.declare()
-    return ol.play(learner, losses_to_play(case, learner), spends=case.spend)
+    return ol.play(
+        learner, losses_to_play(case, learner), spends=case.spend, features=case.features
+    )
 
 
 @pytest.fixture(scope="module")
@@ -97,8 +99,8 @@ def test_a_run_ignores_what_is_played_after_it(name):
     learner = case.declare()
     untouched = copy.deepcopy(learner)
     losses = list(losses_to_play(case, learner))
-    run = ol.play(learner, losses, spends=case.spend)
-    alone = ol.play(untouched, losses, spends=case.spend, keep=False)
+    run = ol.play(learner, losses, spends=case.spend, features=case.features)
+    alone = ol.play(untouched, losses, spends=case.spend, features=case.features, keep=False)
     assert_allclose(advance(case, run.learner, STOP + 2), advance(case, learner, STOP + 2), 0, 1e-9)
     assert (run.regret, run.bound) == pytest.approx((alone.regret, alone.bound), abs=1e-8)
     assert run.prefix_regret_curve[-1] == pytest.approx(run.regret, abs=1e-7)
