@@ -292,3 +292,22 @@ def test_a_parameter_moves_the_set_at_once():
     actions(one, Z, costs)
     cap.value = 0.6
     assert_allclose(one.predict([-2, 0]), [0.6, 0, 0.4], atol=0.02)
+
+
+@pytest.mark.parametrize("make", [lambda y: -y, lambda y: ol.SquaredDistance(y > 10)])
+def test_whole_numbers_are_chosen_as_listing_them_would(make):
+    x, (Z, Y) = cp.Variable(3, boolean=True), stream(60)
+    K = ol.ActionSet(x, [np.array([2, 3, 4]) @ x <= 6])
+    allowed = np.array([[0, 0, 0], *np.eye(3), [1, 1, 0], [1, 0, 1]])
+    losses = [as_loss(K, make(y)) for y in Y]
+    X = actions(ol.Contextual(K, ol.euclidean, seed=1), Z, losses)
+    assert all((allowed == each).all(axis=1).any() for each in X)
+    table = np.array(
+        [loss.values_at(np.vstack([each, allowed])) for loss, each in zip(losses, X, strict=True)]
+    )
+    paid, least, fixed = (
+        table[30:, 0].sum(),
+        table[30:].min(axis=1).sum(),
+        table[30:, 1:].sum(axis=0).min(),
+    )
+    assert paid - least < 0.6 * (fixed - least)

@@ -97,6 +97,7 @@ class Contextual(Ensemble):
         R: The regularizer of the member that ignores the features.
         forecaster: One more member: a scikit-learn or river regressor, which is copied and fitted
             to the past rounds, or a function from the features to a forecast shaped like x.
+        seed: For the draws, if K has boolean or integer variables.
 
     Raises:
         DeclarationError: K or R is not valid, or `forecaster` is none of those.
@@ -113,10 +114,12 @@ class Contextual(Ensemble):
     state: ContextualState
     not_saved = ("state", "_decisions", "_forecaster")
 
-    def __init__(self, K: ActionSet, R: Any, forecaster: Any = None) -> None:
+    def __init__(
+        self, K: ActionSet, R: Any, forecaster: Any = None, *, seed: int | None = None
+    ) -> None:
         self._forecaster = None if forecaster is None else Forecaster(forecaster)
         count = len(_MEMBERS) - (forecaster is None)
-        super().__init__([RFTL(K, R), *(Proposal(K) for _ in range(count - 1))])
+        super().__init__([RFTL(K, R), *(Proposal(K) for _ in range(count - 1))], seed=seed)
         self._decisions = Decisions(K)
         self.state = ContextualState(**vars(self.state))
 
