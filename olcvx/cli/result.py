@@ -15,7 +15,7 @@ from olcvx.errors import DeclarationError, InputError, warn
 from olcvx.routing.files.days import When, parse_time
 from olcvx.routing.files.edges import find_edge
 from olcvx.routing.files.text import listing
-from olcvx.routing.files.trip_tables import Wish, read_totals, read_wishes
+from olcvx.routing.files.trip_tables import TripRow, read_totals, read_trip_rows
 from olcvx.routing.learning.commute import Commute, Ends, Settings, Summary
 from olcvx.routing.learning.commute_days import learn_log, learn_simulated, learn_totals
 from olcvx.routing.paths.roads import require_two_ends
@@ -61,7 +61,7 @@ class Result:
         if both := set(self._close) & set(self._reopen):
             raise InputError(f"--close and --reopen both name {both.pop()!r}. Give one of the two.")
         self.header, self.wishes = (
-            read_wishes(request.trips, request.dayfirst) if request.trips else ([], [])
+            read_trip_rows(request.trips, request.dayfirst) if request.trips else ([], [])
         )
         self.new = self.repeated = 0
         self.summary, self.tomorrow, self.answers = Summary(), Answer(), list[Answer]()
@@ -117,7 +117,7 @@ class Result:
         moment = known.contexts.get(context, known.overall).moment(at)
         return Answer(route, route.cost(known.fit(context, at).mean), context, "", moment)
 
-    def _wished(self, wish: Wish) -> Answer:
+    def _wished(self, wish: TripRow) -> Answer:
         """One trip that cannot be routed does not stop the others."""
         context = wish.context or self.request.context
         try:

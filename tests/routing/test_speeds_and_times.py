@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import olcvx as ol
 from olcvx.errors import InputError, OlcvxWarning
 from olcvx.routing.files.days import parse_time
-from olcvx.routing.files.trip_tables import read_wishes
+from olcvx.routing.files.trip_tables import read_trip_rows
 
 ROADS = "id,from,to,length\nL1,a,b,2\nL2,b,c,13\n"
 
@@ -234,6 +234,6 @@ def test_lines_are_counted_past_a_cell_of_several(saved, monkeypatch):
 
 def test_a_trip_with_an_empty_latitude(saved):
     path = saved("from_lat,from_lon,to_lat,to_lon,at\n,10.002,50,10,\n50,10,51,11,8:30\n")
-    _, (faulty, sound) = read_wishes(path)
+    _, (faulty, sound) = read_trip_rows(path)
     assert faulty.fault == "The trip's from latitude is empty. Fill it in."
     assert (sound.source, sound.at, sound.fault) == ("50,10", time(8, 30), None)

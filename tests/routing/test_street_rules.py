@@ -54,7 +54,16 @@ def test_oneway(saved, codes):
 
 def test_a_street_that_is_listed_both_ways_is_not_doubled(saved):
     text = "u,v,key,oneway,length\na,b,0,False,5\nb,a,0,False,5\nb,c,0,False,5\nc,b,0,False,9\n"
-    assert pairs(ol.read_network(saved(text))) == ["ab", "ba", "bc", "bc", "cb", "cb"]
+    assert pairs(ol.read_network(saved(text))) == ["ab", "ba", "bc", "cb"]
+    text += "c,d,0,False,5\n"  # Not every street is listed twice, so b and c have two streets.
+    assert pairs(ol.read_network(saved(text))) == ["ab", "ba", "bc", "bc", "cb", "cb", "cd", "dc"]
+
+
+def test_one_way_streets_of_an_undirected_graphml(tmp_path):
+    G = nx.MultiGraph([("a", "b", {"oneway": "yes"}), ("b", "c", {"oneway": "no"})])
+    G.add_edge("c", "d", **{"oneway": "True", "from": "d", "to": "c"})
+    nx.write_graphml(G, tmp_path / "map.graphml")
+    assert pairs(ol.read_network(tmp_path / "map.graphml")) == ["ab", "bc", "cb", "dc"]
 
 
 def test_uses_and_their_groups(saved, tmp_path):
@@ -199,6 +208,21 @@ def test_a_packed_layer_and_a_lone_column_of_lines(saved, tmp_path):
         lengths = [w for *_, w in ol.read_network(path).edges(data="weight")]
         assert_allclose(lengths, [EARTH.geometry_length(line)] * 2)
         assert ol.read_network(path, columns={"oneway": None}).number_of_edges() == 1
+
+
+def test_a_features_own_id_joins_a_log(saved, tmp_path):
+    shape = {"type": "LineString", "coordinates": STREETS[0]}
+    feature = {"type": "Feature", "id": 7, "properties": {}, "geometry": shape}
+    layer = saved(json.dumps({"type": "FeatureCollection", "features": [feature]}), "a.geojson")
+    wkb, options = (
+        shapely.to_wkb([shapely.LineString(STREETS[0])]),
+        {"layer_options": {"FID": "id"}},
+    )
+    options |= {"geometry_type": "LineString", "crs": "EPSG:4326"}
+    pyogrio.raw.write(tmp_path / "a.gpkg", wkb, [np.array([7])], ["id"], **options)
+    for path in layer, tmp_path / "a.gpkg":
+        log = ol.read_costs(saved("day,id,cost\n1,7,30\n"), ol.read_network(path))
+        assert_allclose(list(log), [[30, 30]])
 
 
 def test_the_extra_is_named(tmp_path, monkeypatch):

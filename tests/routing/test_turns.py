@@ -69,6 +69,30 @@ def test_a_step_is_the_solvers_and_mixes_legal_routes(is_acyclic):
     assert mixed == pytest.approx(K.with_turns(costs) @ flow)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_routers_regret_counts_the_turns_and_keeps_to_its_bound(seed):
+    G, rng = town(seed)
+    days = rng.uniform(1, 3, (20, G.number_of_edges()))
+    router, expected = ol.Router(G, 0, 11, seed=0), 0.0
+    for costs in days:
+        assert np.isfinite(paid(G, costs, router.route().edges))
+        mix = router.K.decompose(router.predict())
+        expected += sum(share * paid(G, costs, route.edges) for route, share in mix)
+        router.update(costs)
+    regret = expected - len(days) * least(G, days.mean(axis=0), 0, 11)
+    run = ol.play(ol.Router(G, 0, 11, seed=0), days)
+    assert run.regret == pytest.approx(regret)
+    assert regret <= min(run.bound, router.bound(router.K.shortest(days.mean(axis=0))))
+
+
+def test_a_navigator_takes_the_cheapest_legal_route():
+    G, _ = town(2)
+    navigator, weights = ol.Navigator(G), [weight for *_, weight in G.edges(data="weight")]
+    for target in range(1, 12):
+        route = navigator.route(0, target)
+        assert paid(G, weights, route.edges) == pytest.approx(least(G, weights, 0, target))
+
+
 def test_a_route_goes_round_the_block_or_names_the_ban():
     G = nx.DiGraph(pairwise("sxabxt"), turns={("s", "x", "t"): np.inf})
     assert ol.PathPolytope(G, "s", "t").shortest(np.ones(5)).nodes == list("sxabxt")

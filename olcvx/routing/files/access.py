@@ -21,6 +21,8 @@ _ONEWAY = dict.fromkeys([*TRUE, "ft", "forward"], FORWARD)
 _ONEWAY |= dict.fromkeys([*FALSE, "", "2", "2.0", "b", "both", "unknown", "alternating"], BOTH)
 _ONEWAY |= dict.fromkeys(["-1", "-1.0", "tf", "reverse", "reversed", "backward"], BACKWARD)
 _ONEWAY |= dict.fromkeys(["3", "3.0", "reversible"], NEITHER)
+# Rows between the same nodes are two streets if their lengths differ by more than this.
+_SAME_STREET = 0.01
 _CARS = ("auto", "car", "sov", "drive")
 _NOT_FOR_CARS = ("footway", "cycleway", "path", "steps", "pedestrian", "bridleway")
 
@@ -80,8 +82,10 @@ def drop_listed_backs(links: Collection[Link], length: str | None) -> None:
     two_way = [(link, as_float(link.data.get(length or "", 0))) for link in links if link.back]
     for link, size in two_way:
         between[link.tail, link.head].append(size)
+    is_listed = all(between[link.head, link.tail] for link, _ in two_way)
     for link, size in two_way:
-        if any(isclose(size, other, rel_tol=0.01) for other in between[link.head, link.tail]):
+        others = between[link.head, link.tail]
+        if is_listed or any(isclose(size, other, rel_tol=_SAME_STREET) for other in others):
             link.back = None
             del link.data["directed"]
         elif (link.head, link.tail, link.key) in keys:

@@ -24,7 +24,7 @@ NUMERIC = {*WEIGHTS, "speed_kph", "toll", "capacity", "x", "y", "lon", "lat"}
 
 
 def read_graphml(path: Path, weight: str | None) -> nx.MultiDiGraph:
-    source = _parse(path)
+    source, is_directed = _parse(path)
     labels, has_crs = node_labels(path, source), "crs" in source.graph
     nodes = {
         labels[name]: _node_attributes(source.graph.get("node_default", {}) | data, has_crs)
@@ -34,10 +34,22 @@ def read_graphml(path: Path, weight: str | None) -> nx.MultiDiGraph:
     for tail, head, key, data in source.edges(keys=True, data=True):
         data = _with_numbers(source.graph.get("edge_default", {}) | data)
         data.pop("key", None)  # Early versions of OSMnx keep the key among the attributes.
-        key = as_key(str(key[0] if isinstance(key, tuple) else key))
-        back = None if source.is_directed() else data
+        is_numbered = type(key) is int and source.is_directed() != is_directed
+        key = None if is_numbered else as_key(str(key[0] if isinstance(key, tuple) else key))
+        is_one_way = not is_directed and is_true(data.get("oneway") or False)
+        # Where OSMnx has made a map undirected, `from` and `to` keep each street's direction.
+        if is_one_way and (str(data.get("from")) == head or str(data["oneway"]) == "-1"):
+            tail, head = head, tail
+        data |= {"directed": True} if is_one_way else {}
+        back = None if is_directed or is_one_way else data
         links.append(Link(labels[tail], labels[head], key, data, back))
-    for edge, times in Counter((link.tail, link.head, link.key) for link in links).items():
+    edges = [(link.tail, link.head, link.key) for link in links]
+    edges += [
+        (link.head, link.tail, link.key)
+        for link in links
+        if link.back is not None and link.head != link.tail
+    ]
+    for edge, times in Counter(edge for edge in edges if edge[2] is not None).items():
         if times > 1:
             raise InputError(
                 f"{path}: a second edge {edge_name(edge[:2])} has the id {quote(str(edge[2]))}. "
@@ -49,16 +61,23 @@ def read_graphml(path: Path, weight: str | None) -> nx.MultiDiGraph:
     chosen = measure(name, "seconds" if is_osmnx else name) if name else None
     G = build_network(path, nodes, links, chosen, length)
     G.graph.update({name: source.graph[name] for name in ("name", "crs") if name in source.graph})
-    if not source.is_directed():
+    if not is_directed:
         G.graph["two_way"] = True
     return G
 
 
-def _parse(path: Path) -> nx.MultiGraph:
+def _parse(path: Path) -> tuple[nx.MultiGraph, bool]:
+    """The file's graph, and whether it is directed."""
     with open_bytes(path) as file:
         text = file.read()
     for tag in "node", "edge":  # before networkx holds them all in memory
         check_limit(path, text.count(f"<{tag} ".encode()), f"{tag}s")
+
+    # networkx would lose which end of an undirected edge comes first.
+    one_ways = b'"oneway"' in text and b'edgedefault="undirected"' in text
+    text = (
+        text.replace(b'edgedefault="undirected"', b'edgedefault="directed"') if one_ways else text
+    )
 
     def node(name: str | None) -> str:
         if not name:
@@ -67,7 +86,8 @@ def _parse(path: Path) -> nx.MultiGraph:
 
     serial = count()  # An edge's id is its key, so networkx would keep only the last of two alike.
     try:
-        return nx.parse_graphml(text, node, lambda id: (id, next(serial)), force_multigraph=True)
+        G = nx.parse_graphml(text, node, lambda id: (id, next(serial)), force_multigraph=True)
+        return G, G.is_directed() and not one_ways
     except ParseError as error:
         cause = re.sub(r": line .*", "", error.msg)
         message = f"the XML is broken or cut short ({cause}). Save it again."

@@ -55,12 +55,16 @@ def read_layer(path: Path) -> TypedTable:
                 "Export that layer alone."
             )
         check_limit(path, pyogrio.read_info(source, layer=layers[0])["features"], "edges")
-        about, data = pyogrio.read_arrow(source, layer=layers[0])
+        about, data = pyogrio.read_arrow(source, layer=layers[0], return_fids=True)
     except RuntimeError as error:  # pyogrio's errors are all of this kind.
         raise InputError(f"{path} cannot be read: {clean(str(error))} Export it again.") from None
-    shapes = about["geometry_name"] or "wkb_geometry"
-    data = data.rename_columns(["geometry" if n == shapes else n for n in data.column_names])
-    table = from_frame(data, str(path))
+    # GDAL keeps a GeoJSON feature's own id apart, and numbers from 0 those that have none.
+    names, fids = data.column_names, data.column(0).to_numpy()
+    has_ids = names[0] == "OGC_FID" and (fids != np.arange(fids.size)).any()
+    names[0] = "id" if has_ids and "id" not in names else names[0]
+    names[names.index(about["geometry_name"] or "wkb_geometry")] = "geometry"
+    is_kept = names[0] not in (*names[1:], "OGC_FID")
+    table = from_frame(data.rename_columns(names).select(range(not is_kept, len(names))), str(path))
     table.crs, table.is_layer = about["crs"], True
     return table
 

@@ -225,9 +225,16 @@ def _coordinates(path: Path) -> dict[int, tuple[float, float]]:
 
 
 def read_trips(path: PathLike) -> dict[tuple[int, int], float]:
-    """The demand of a TNTP trips file, as `{(origin, destination): demand}`.
+    """The demand of a TNTP trips file.
 
-    Pairs with no demand are left out.
+    Args:
+        path: The file, usually named `*_trips.tntp`.
+
+    Returns:
+        `{(origin, destination): demand}`, less the pairs with no demand.
+
+    Raises:
+        InputError: The file is malformed, or past a limit.
 
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:

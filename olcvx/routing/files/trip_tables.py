@@ -24,7 +24,7 @@ _ROLES |= {"at": ("at", "depart", "departure", "departure_time")}
 _ROLES |= {"route": ("route", "path", "nodes"), "cost": (*COST, "total")}
 
 
-class Wish(NamedTuple):
+class TripRow(NamedTuple):
     """A trip to be routed. Its ends are nodes or lat,lon, as they were typed."""
 
     source: str
@@ -46,14 +46,14 @@ class Total(NamedTuple):
     at: When | None = None
 
 
-def read_wishes(path: Path, dayfirst: bool | None = None) -> tuple[list[str], list[Wish]]:
+def read_trip_rows(path: Path, dayfirst: bool | None = None) -> tuple[list[str], list[TripRow]]:
     """The header and the rows of a table with from and to, or from_lat, from_lon and the like."""
     sheet = _open(path, [["from", "to"], list(ENDS)], "A table of trips")
     table, columns = sheet.table, {role: sheet.texts(role) for role in ("from", "to", *ENDS)}
     times = {text: line for text, line in zip(sheet.texts("at"), sheet.lines, strict=True) if text}
     moments = parse_days(times, dayfirst, table.error)
     rows = zip(*map(sheet.texts, range(len(table.header))), strict=True)
-    wishes = []
+    trips = []
     for row, (cells, context, at) in enumerate(
         zip(rows, sheet.texts("context"), sheet.texts("at"), strict=True)
     ):
@@ -77,8 +77,8 @@ def read_wishes(path: Path, dayfirst: bool | None = None) -> tuple[list[str], li
                 )
                 fault = f"The trip's {empty} is empty. Fill it in."
         place = table.place(sheet.lines[row])
-        wishes.append(Wish(ends[0], ends[1], context or None, list(cells), place, when, fault))
-    return table.header, wishes
+        trips.append(TripRow(ends[0], ends[1], context or None, list(cells), place, when, fault))
+    return table.header, trips
 
 
 def read_totals(path: Path, G: nx.Graph, decimal: str | None, dayfirst: bool | None) -> list[Total]:

@@ -8,8 +8,7 @@ import numpy as np
 from olcvx._util.arrays import Array, Mask, as_array
 from olcvx.errors import InputError
 from olcvx.losses import Linear
-from olcvx.routing.paths.flows import Route
-from olcvx.routing.paths.streets import Streets
+from olcvx.routing.paths.streets import Route, Streets
 
 _LARGEST = 1e150
 

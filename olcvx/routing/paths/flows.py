@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import maximum_flow
 
 from olcvx._util.arrays import Array, Indices
 from olcvx.routing.paths.roads import Roads
-from olcvx.routing.paths.streets import Route, Streets
+from olcvx.routing.paths.streets import Route
 
 # Flow below this is a solver's rounding, and no route is sent along it.
 _NOISE = 1e-11
@@ -82,14 +82,10 @@ class RouteMix:
                 break
             for arc in arcs:
                 left[arc] -= weight
-            found.append((route_along(self._roads, arcs), weight))
+            found.append((self._roads.along(arcs), weight))
         total = sum(weight for _, weight in found)
         found.sort(key=lambda pair: -round(pair[1], 9))
         return [(route, weight / total) for route, weight in found]
-
-
-def route_along(roads: Streets, arcs: list[int] | Indices) -> Route:
-    return roads.along(arcs)
 
 
 def _without_cycles(

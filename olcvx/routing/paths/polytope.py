@@ -13,11 +13,11 @@ from olcvx._util.arrays import Array, Mask, as_array
 from olcvx.errors import DeclarationError, InputError
 from olcvx.expressions import trees
 from olcvx.routing.paths.costs import read_day, require_costs
-from olcvx.routing.paths.flows import Route, RouteMix, route_along
+from olcvx.routing.paths.flows import RouteMix
 from olcvx.routing.paths.oracle import ShortestPaths
 from olcvx.routing.paths.restrictions import is_cap
 from olcvx.routing.paths.roads import Roads
-from olcvx.routing.paths.streets import Edge
+from olcvx.routing.paths.streets import Edge, Route
 from olcvx.sets.action_set import ActionSet
 from olcvx.sets.sampling import as_generator
 
@@ -132,14 +132,25 @@ class PathPolytope(ActionSet):
     def shortest(self, costs: Any) -> Route:
         """The cheapest single route, whatever `where` has added. An infinite cost closes an edge.
 
-        `costs` is an array over `.edges`, or a mapping from edge to cost.
+        Args:
+            costs: An array over `.edges`, or a mapping from edge to cost.
+
+        Returns:
+            A route that takes no banned turn, and costs least with its penalties.
+
+        Raises:
+            InputError: A cost is missing, or every route is closed.
+
+        >>> G = nx.DiGraph(["sa", "st", "at"], turns={("s", "a", "t"): 5})
+        >>> PathPolytope(G, "s", "t").shortest([1, 4, 1]).nodes
+        ['s', 't']
         """
         flat = read_day(self.roads, costs)
         require_costs(self.roads, flat, True, "Give every edge's, with inf for a closed one.")
         search = self.outer_oracle.search()
         if not search.start(self.roads.with_turns(flat)):
             raise self.roads.cut_off(flat == np.inf, self.roads.source, self.roads.target)
-        return route_along(self.roads, np.flatnonzero(self.outer_oracle.arcs)[search.best])
+        return self.roads.along(np.flatnonzero(self.outer_oracle.arcs)[search.best])
 
     @property
     def added_constraints(self) -> Sequence[cp.Constraint]:
@@ -159,16 +170,22 @@ class PathPolytope(ActionSet):
                     )
 
     def decompose(self, flow: ArrayLike) -> list[tuple[Route, float]]:
-        """The flow as pairs of a loop-free route and its weight, heaviest first.
+        """The flow as a mix of routes. Cycles are dropped, so with costs ≥ 0 it costs no more.
 
-        The weights add up to 1. Cycles are dropped, so with costs ≥ 0 the routes cost no more
-        than the flow.
+        Args:
+            flow: A point of the polytope.
+
+        Returns:
+            Pairs of a route and its weight, heaviest first. The weights add up to 1.
+
+        Raises:
+            InputError: The flow is not a unit flow from the source to the target.
         """
         return self._mix(flow).routes()
 
     def sample(self, flow: ArrayLike, rng: np.random.Generator | int | None = None) -> Route:
-        """A random loop-free route, which uses each edge as often as the flow, less cycles."""
-        return route_along(self.roads, self._mix(flow).draw(as_generator(rng)))
+        """A random route, which uses each edge as often as the flow, less cycles."""
+        return self.roads.along(self._mix(flow).draw(as_generator(rng)))
 
     def _mix(self, flow: ArrayLike) -> RouteMix:
         flat, roads = self.layout.flatten(flow, "The flow"), self.roads
@@ -184,7 +201,7 @@ class PathPolytope(ActionSet):
             return mix
         raise InputError(
             f"The flow is not a unit flow from {self.source!r} to {self.target!r}: {fault}. "
-            "Give a point of the polytope, with one entry for each of .edges."
+            "Give a point of the polytope, with an entry for each of .edges and .turns."
         )
 
     def _unbalanced(self, flow: Array) -> int | None:

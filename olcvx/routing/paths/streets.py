@@ -118,8 +118,12 @@ class Streets:
 
     def shortest(self, costs: Array, source: int, target: int) -> Route | None:
         """A cheapest route under these edge costs and the turns, or None if none is finite."""
-        arcs = self.cheapest(costs, source, target)
-        return None if arcs is None else self.along(arcs)
+        lengths = self.with_turns(costs)[self.edge]
+        if (lowest := lengths.min(initial=0)) < 0 and (levels := self.levels) is not None:
+            lengths -= lowest * (levels[self.head] - levels[self.tail])  # the same on every route
+        lengths[self._zone_exits[self.tail[self._zone_exits] != source]] = np.inf
+        tree = self._links.search(lengths, source, np.inf)
+        return self.along(tree.arcs_to([target])[::-1]) if tree.distance[target] < np.inf else None
 
     def along(self, arcs: list[int] | Indices) -> Route:
         """The route that these arcs make."""
@@ -148,15 +152,6 @@ class Streets:
     @cached_property
     def _entries(self) -> dict[tuple[int, int], int]:
         return {turn: entry for entry, turn in enumerate(self.turns, len(self.edges))}
-
-    def cheapest(self, costs: Array, source: int, target: int) -> Indices | None:
-        """The arcs of a cheapest route under these edge costs, or None if none is finite."""
-        lengths = self.with_turns(costs)[self.edge]
-        if (lowest := lengths.min(initial=0)) < 0 and (levels := self.levels) is not None:
-            lengths -= lowest * (levels[self.head] - levels[self.tail])  # the same on every route
-        lengths[self._zone_exits[self.tail[self._zone_exits] != source]] = np.inf
-        tree = self._links.search(lengths, source, np.inf)
-        return tree.arcs_to([target])[::-1] if tree.distance[target] < np.inf else None
 
     @cached_property
     def _links(self) -> Links:
