@@ -72,9 +72,9 @@ def of_atom(at: Evaluation, node: Node) -> Iterator[Normals | Face]:
     atom, index, arguments = node.atom, node.inputs[0].index, at.arguments(node)
     u, near = arguments[0], _TIGHT * at.sizes[index].max(initial=0)
     if isinstance(atom, Elementwise):
-        entries = [np.broadcast_to(node.inputs[i].index, atom.shape) for i in node.varying]
+        places = [np.broadcast_to(node.inputs[i].index, atom.shape) for i in node.varying]
         for found, table in slopes_around(at, node):
-            terms = [(each[found], row[found]) for each, row in zip(entries, table, strict=True)]
+            terms = [(each[found], row[found]) for each, row in zip(places, table, strict=True)]
             yield _tangents(node, node.index[found], terms)
     elif isinstance(atom, cp.cumsum):
         rows, ones = np.arange(index.size), np.ones(index.size)
