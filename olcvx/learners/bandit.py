@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from math import exp, hypot, sqrt
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import cvxpy as cp
 import numpy as np
 
-from olcvx._util.arrays import Array, as_array, require_finite
+from olcvx._util.arrays import Array, Mask, as_array, require_finite
 from olcvx._util.draws import generator, settled_seed
 from olcvx.errors import InputError
 from olcvx.expressions.layout import Action
@@ -58,6 +58,10 @@ class BanditState(State):
     near: Array | None = None
     guard: Guard | None = None
     last_cost: float | None = None
+
+    def adapted(self, learner: Any, fresh: Self, is_new: Mask) -> Self:
+        """This loaded state in a new declaration."""
+        return self.replace(probe=None, near=None)
 
 
 class Bandit(Learner):

@@ -112,7 +112,7 @@ class Budgeted(Wrapper):
         settling, loss = self.round_in_hand, loss.without_penalty()
         ticket, budgets, excesses = settling.note or (None, self._budgets.values(), None)
         if excesses is None:
-            excesses = self._count_spends(budgets, ticket)
+            excesses = self._count_spends(np.asarray(budgets), ticket)
         elif settling.spend is not None:
             raise InputError("This round's spend was given to defer already. Leave it out.")
         lag = self.rounds - settling.number if settling.is_late else 0
@@ -128,11 +128,11 @@ class Budgeted(Wrapper):
         if not settling.is_late:
             self.state = self.state.replace(is_hinted=False)
 
-    def postpone(self) -> tuple[int, Array, list[Loss] | None]:
+    def postpone(self) -> tuple[int, list[float], list[Loss] | None]:
         budgets, spend = self._budgets.values(), self.round_in_hand.spend
         excesses = None if spend is None else self._count_spends(budgets, None)
         self.state = self.state.replace(is_hinted=False)
-        return super().postpone(), budgets, excesses
+        return super().postpone(), budgets.tolist(), excesses
 
     def _lengths(self, loss: Loss, action: Array) -> tuple[float, float]:
         """The length of the loss's gradient at the action, and at the first action."""

@@ -39,6 +39,10 @@ class EnsembleState(State):
     origin: Array | None = None
     """The first mix, at which the guard compares the opening losses."""
 
+    def adapted(self, learner: Any, fresh: Self, is_new: Mask) -> Self:
+        """This loaded state in a new declaration."""
+        return fresh
+
 
 class Ensemble(Learner):
     """Plays Σ p_i x^i, where x^i is the action of member i and p is learned by AdaHedge.

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import partial
 from statistics import median_low
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from olcvx._util.arrays import Array
+from olcvx._util.arrays import Array, Mask
 from olcvx.errors import UnboundedError
 from olcvx.geometry import extent
 from olcvx.geometry.geometry import Geometry
@@ -55,6 +55,10 @@ class BettingState(State):
     distances: tuple[float, ...] = ()
     wager: Wager | None = None
     guard: Guard | None = None
+
+    def adapted(self, learner: Any, fresh: Self, is_new: Mask) -> Self:
+        """This loaded state in a new declaration."""
+        return self.replace(origin=np.where(is_new, fresh.origin, self.origin), wager=None)
 
 
 class ParameterFree(Learner):

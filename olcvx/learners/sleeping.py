@@ -25,8 +25,8 @@ from olcvx.regularizers import euclidean
 from olcvx.storage import State
 from olcvx.storage.stateful import family
 
-# Below this total, the weights of those awake may be a solver's error, and are not rescaled.
-_LEAST_MASS = 1e-8
+# Weights and differences below this share may be a solver's error.
+_SOLVER_ERROR = 1e-8
 # Weights that are all positive come from a formula, and are exact until they underflow.
 _LEAST_POSITIVE_MASS = 1e-200
 # A sleeper that has drifted by its whole unit is charged this share of the round's steepest cost.
@@ -147,7 +147,7 @@ class Sleeping(Wrapper):
         if (prices := self._simplex_prices()) is not None:
             kept = np.where(asleep, 0.0, np.maximum(wanted, 0))
             mass = prices @ kept
-            if mass > _LEAST_MASS or (mass > _LEAST_POSITIVE_MASS and self._is_positive(wanted)):
+            if mass > _SOLVER_ERROR or (mass > _LEAST_POSITIVE_MASS and self._is_positive(wanted)):
                 return kept / mass
         if (objective := played_objective(self.inner)) is not None:
             with suppress(EmptySetError):  # R may be infinite at 0
@@ -233,6 +233,8 @@ class Sleeping(Wrapper):
             # The curvature is kept for learners that use it, unless it leaves the loss's domain.
             with suppress(InputError):
                 whole = loss.handed_over(handover)
-                self.pass_on(whole + Linear(gradient - gradient_of(whole, wanted)))
+                rest = gradient - gradient_of(whole, wanted)
+                is_rounding = np.abs(rest).max() <= _SOLVER_ERROR * np.abs(gradient).max()
+                self.pass_on(whole if is_rounding else whole + Linear(rest))
                 return
         self.pass_on(Linear(gradient))

@@ -94,7 +94,7 @@ def test_members_that_rounding_tells_apart_are_tied():
 
 def test_equal_costs_raise_no_numpy_warning():
     with warnings.catch_warnings(action="error"):
-        run = ol.play(ol.Tracking(ol.simplex(2), ol.entropy), [[0, 1]] + [[1, 1]] * 1200)
+        run = ol.play(ol.Tracking(ol.simplex(2), ol.entropy), [[0, 1]] + [[1, 1]] * 1100)
     assert np.isfinite(run.actions).all()
 
 

@@ -122,3 +122,28 @@ def test_rows_that_are_out_of_step_with_the_losses_are_refused(name, costs):
     make, options = LEARNERS[name]
     with pytest.raises(ol.InputError, match="has the losses' rounds in other rows"):
         ol.play(make(), costs, **options)
+
+
+ADAPTED = {
+    "tracking": lambda K: ol.Tracking(K, ol.entropy),
+    "sleeping": lambda K: ol.Sleeping(ol.RFTL(K, ol.entropy)),
+    "switching": lambda K: ol.Switching(ol.RFTL(K, ol.entropy), cost=0.1),
+    "budgeted": lambda K: ol.Budgeted(ol.RFTL(K, ol.entropy), budget=0.7),
+    "parameter-free": ol.ParameterFree,
+    "bandit": lambda K: ol.Bandit(K, 0),
+}
+
+
+@pytest.mark.parametrize("name", ADAPTED)
+def test_what_was_learned_carries_over_to_a_larger_set(name, tmp_path):
+    def play(learner, costs, rounds):
+        spends = {"spends": [0.5 + 0 * costs] * rounds} if name == "budgeted" else {}
+        return ol.play(learner, [costs] * rounds, **spends)
+
+    saved, loaded = ADAPTED[name](K), ADAPTED[name](ol.simplex(4))
+    play(saved, pd.Series({"a": 0, "b": 1, "c": 1}), 150 if name == "bandit" else 12)
+    saved.save(tmp_path / "state")
+    loaded.load(tmp_path / "state", adapt=True, labels=list("cdab"))
+    run = play(loaded, pd.Series({"a": 0, "b": 1, "c": 1, "d": 2}), 10)
+    assert run.actions[0, 2] > 2 * run.actions[0, [0, 3]].max() and run.actions[-1, 2] > 0.6
+    assert run.bound is None or run.regret <= run.bound

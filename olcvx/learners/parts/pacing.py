@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.optimize import brentq
 
-from olcvx._util.arrays import Array
+from olcvx._util.arrays import Array, Mask
 from olcvx.learners.parts.lengths import resumed
 from olcvx.learners.parts.outliers import OPENING_ROUNDS, Guard
 from olcvx.losses import LossSum
@@ -76,6 +76,13 @@ class Pacing(State):
         names = "overspend", "queue", "trend", "swing", "slope"
         sums: dict[str, Any] = dict.fromkeys(names, np.zeros(budgets))
         return cls(stability=0.0, floors=[LossSum(size)] * budgets, **sums)
+
+    def adapted(self, learner: Any, fresh: Self, is_new: Mask) -> Self:
+        """This loaded state in a new declaration."""
+        if fresh.overspend.size != self.overspend.size:
+            return fresh
+        units = None if self.units is None else np.where(is_new, learner.K.units, self.units)
+        return self.replace(units=units, mean_cost=None, is_hinted=False)
 
     def after_spends(self, excess: Array, slopes: Array) -> Self:
         """Count a round's spends."""
