@@ -19,8 +19,10 @@ lint: .venv/.dev
 # Thousands of random declarations, from fresh seeds unless FIRST is given. Then every atom
 # of CVXPY in every place.
 SEEDS ?= 5000
+STACKS ?= 700
 stress: .venv/.dev
 	$(ONE_THREAD) $(BIN)/python -m tests.geometry.stress $(SEEDS) $(FIRST)
+	$(ONE_THREAD) $(BIN)/python -m tests.feedback.stacks $(STACKS) $(FIRST)
 	$(ONE_THREAD) $(BIN)/python -m tests.expressions.every_atom
 
 # The tests, at the lowest version of each dependency that pyproject.toml allows.

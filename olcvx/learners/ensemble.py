@@ -111,7 +111,7 @@ class Ensemble(Learner):
         sizes = np.abs(actions).max(axis=0)
         errors = _TIE * sizes + ROUNDING * self.K.geometry.measured(_units)
         is_tie = behind <= errors @ np.abs(gradient) + ROUNDING * sizes @ np.abs(whole)
-        is_opening = self.top.protocol.own.guard.opening is not None
+        is_opening = self.top.state.guard.opening is not None
         at_start = length_at(self.K, loss, origin) if is_opening else None
         with judged_by(float(np.linalg.norm(gradient)), at_start):
             self.top.play_round(Linear(np.where(is_tie, 0.0, behind)), ticket=top_ticket)

@@ -39,20 +39,20 @@ class SleepingState(State):
     """This round's sleepers, if there are any."""
     wanted: Array | None = None
     """The inner learner's action in this round."""
-    slept: Mask | None = None
+    slept: Any = None
     """The last round's sleepers. `shares` is what each had when it fell asleep."""
     shares: Array | None = None
 
     def drift(self) -> Array | float:
         """How far each sleeper's entry has moved since it fell asleep."""
-        if self.asleep is None or self.slept is None or self.wanted is None:
+        if self.asleep is None or self.shares is None or self.wanted is None:
             return 0.0
         return np.where(self.asleep & self.slept, self.wanted - self.shares, 0.0)
 
     def after_round(self) -> Self:
-        shares = None if self.wanted is None else self.wanted - self.drift()
-        slept = None if shares is None else self.asleep
-        return self.replace(asleep=None, wanted=None, slept=slept, shares=shares)
+        is_needed = self.asleep is not None and self.wanted is not None
+        shares = self.wanted - self.drift() if is_needed else None  # type: ignore[operator]
+        return self.replace(asleep=None, wanted=None, slept=self.asleep, shares=shares)
 
 
 class Sleeping(Wrapper):
@@ -181,7 +181,7 @@ class Sleeping(Wrapper):
 
     def __getstate__(self) -> dict[str, Any]:
         # Copies must not share the Parameter that marks the sleepers.
-        kept = super().__getstate__().items()
+        kept = vars(self).items()
         return {name: value for name, value in kept if name not in ("_faces", "_nearest")}
 
     def _in_hand(self) -> tuple[Mask | None, Array | None]:

@@ -174,7 +174,7 @@ class Switching(Wrapper):
 
     def __getstate__(self) -> dict[str, Any]:
         # Copies must not share the Parameter that holds the last action.
-        return {name: value for name, value in super().__getstate__().items() if name != "_stepper"}
+        return {name: value for name, value in vars(self).items() if name != "_stepper"}
 
     def predict(
         self, holdings: Action | None = None, *, labels: bool = False, **context: Any

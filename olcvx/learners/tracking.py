@@ -94,7 +94,7 @@ def _is_steep(geometry: Geometry) -> bool:
     return bool(geometry.domain) and geometry.R_is_in_x
 
 
-def _fixed_share(state: DriverState, geometry: Geometry, x: Step, share: float) -> DriverState:
+def _fixed_share(state: Any, geometry: Geometry, x: Step, share: float) -> DriverState:
     """Mirror descent's state with its step x moved to y, a share of the way to x_1.
 
     The bound against u gains Δ·(B(u‖y) − B(u‖x)), which is affine in u.

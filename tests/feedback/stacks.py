@@ -4,6 +4,7 @@ python -m tests.feedback.stacks [COUNT [FIRST]]
 """
 
 import io
+import re
 import sys
 import time
 import warnings
@@ -96,6 +97,7 @@ def actions_of(seed, change):
     learner, name, constant = declared(seed, change)
     rng, unit, actions, waiting = np.random.default_rng([seed, 2]), change.unit, [], []
     mean, is_curved, delay = rng.normal(size=N), rng.random() < 0.4, rng.choice([0, 0, 2])
+    is_curved &= not re.search(r"\bFTL", name)  # its first few squared losses have many minimizers
     for t in range(ROUNDS):
         row, target, prices = (mean + rng.normal(size=N)) / unit, rng.normal(), rng.random(N) / unit
         awake = {"awake": np.arange(N) != rng.integers(N + 1)} if "Sleeping" in name else {}

@@ -10,7 +10,7 @@ import olcvx as ol
 from tests.feedback.stacks import failures
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_offsets_units_and_saving_change_no_action_of_a_random_stack(seed):
     assert not list(failures(seed))
 

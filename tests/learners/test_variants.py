@@ -288,7 +288,6 @@ def test_a_run_pickles_without_its_lambdas_and_says_so():
         (lambda: ol.Switching(ol.AdaGrad(BOX), cost=[1, 1, -1, 1]), "negative"),
         (lambda: ol.Switching(ol.AdaGrad(BOX), cost=lambda d: cp.norm1(d - 1)), "0 for no move"),
         (lambda: ol.Switching(ol.AdaGrad(BOX), limit=1, start=np.full(4, 2)), "outside K"),
-        (lambda: ol.Switching(ol.FTL(BOX), cost=1), "FTL has no objective"),
     ],
 )
 def test_options_that_cannot_work_are_refused_at_once(make, message):

@@ -12,7 +12,9 @@ from olcvx._util.arrays import Array
 from olcvx.errors import UnboundedError
 from olcvx.geometry.geometry import Geometry
 from olcvx.geometry.span import support
+from olcvx.learners.parts import lengths
 from olcvx.losses import Loss, gradient_of
+from olcvx.losses.base import Combination
 
 # The distances that are tried, as powers of 2, and the halvings that then refine the one found.
 _POWERS, _HALVINGS = range(-200, 200), 40
@@ -30,9 +32,17 @@ class Curvature(NamedTuple):
 
 def curvature(geometry: Geometry, loss: Loss, x: Array, gradient: Array) -> Curvature:
     """β for this loss at x. It is proved for the built-in kinds, and otherwise estimated."""
+    if type(loss) is Combination:  # a linear part that is constant on K changes neither side
+        parts = [(w, part) for w, part in loss.parts if not _is_offset(geometry, part)]
+        loss = Combination(parts) if parts else loss
     if (beta := loss.proved_beta(x, gradient, partial(support, geometry))) is not None:
         return Curvature(beta, True)
     return Curvature(_estimate(geometry, loss, x, gradient), False)
+
+
+def _is_offset(geometry: Geometry, loss: Loss) -> bool:
+    linear = loss.dense_linear()
+    return linear is not None and not lengths.along(geometry.K, linear.cost).any()
 
 
 def _estimate(geometry: Geometry, loss: Loss, x: Array, gradient: Array) -> float:

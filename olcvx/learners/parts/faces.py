@@ -166,7 +166,8 @@ def _outward_normal(geometry: Geometry, point: Array) -> list[Array]:
     beyond = point + (push := _PROBE * (point - projector.centre.point))
     normal = beyond - projector.step(-beyond).point
     length = np.linalg.norm(normal)
-    return [normal / length] if length > _LEAST_AWAKE * np.linalg.norm(push) > 0 else []
+    least = max(_LEAST_AWAKE * np.linalg.norm(push), _BINDING * geometry.units.min())
+    return [normal / length] if length > least else []
 
 
 def _projector(geometry: Geometry) -> Geometry:
