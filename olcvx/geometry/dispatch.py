@@ -12,6 +12,7 @@ from olcvx._util.arrays import Array, Mask
 from olcvx.errors import DeclarationError, EmptySetError, SolveError
 from olcvx.geometry.tally import LINEAR, Standing, Tally, kind_of
 from olcvx.geometry.ties import ByVertices, by_cones
+from olcvx.kernel.step import CompiledStep
 from olcvx.solvers.base import Extra, Method, Step, Unsuitable
 from olcvx.solvers.choice import GENERAL, METHODS, for_linear_costs
 from olcvx.solvers.conic.backends import backend_named
@@ -169,6 +170,15 @@ class Dispatcher:
                 has_missed = True
         tally.fallbacks += has_missed
         return self._by_cones(self._centring(cost), weight, extra, False, out)
+
+    def compiled(self, name: str) -> tuple[CompiledStep | None, bool]:
+        """A method's step in the kernel, if it has one, and whether it is the first choice."""
+        method = self._methods.get(name)
+        if method is None or self._by_oracle:
+            return None, False
+        return method.compiled(), name == next(
+            n for n in self._names if n not in self.tally.dropped
+        )
 
     def _from(self, source: Standing, step: Step) -> Step:
         source.answered()

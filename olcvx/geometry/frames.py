@@ -1,6 +1,7 @@
 """A declaration in the units that it is solved in, and the way between those and the user's."""
 
 from functools import cached_property
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -133,6 +134,15 @@ class Frame:
         """How far below 0 an entry is only rounding, for those that K keeps at 0 or above."""
         is_nonneg = (self.sizes.lower == 0) & (not self.given.K.parameters)
         return (-_CLIPPED * is_nonneg * self.sizes.entries / self.units)[: self.size]
+
+    def limits(self) -> dict[str, Any]:
+        """What the kernel needs to do the work of `outward`, and to see when to ask `zoom_for`."""
+        return {
+            "clipped": self._clipped * (self.units.size > self.size),
+            "least_size": 0.0 if self.is_fixed else 2.0**-_MISFIT,
+            "most_size": 2.0**_MISFIT if self.loose.size else np.inf,
+            "exact": _ROUNDING * self.is_plain,
+        }
 
     def zoom_for(self, step: Step, cost: Array, *, is_linear: bool) -> int:
         """The zoom that fits this answer. A linear cost sends it to K's edge, so never inward."""

@@ -20,6 +20,7 @@ from olcvx.geometry.frames import Frame
 from olcvx.geometry.shared import Shared, shared_by
 from olcvx.geometry.stepper import Stepper
 from olcvx.geometry.tally import Kind
+from olcvx.kernel.step import CompiledStep
 from olcvx.regularizers import convex_term
 from olcvx.sets.action_set import ActionSet
 from olcvx.sets.oracle import Pool
@@ -162,6 +163,16 @@ class Geometry:
         with self._lock:
             weight = 0.0 if self.R is None else weight
             return self._current().step(cost, weight, extra, break_ties, start)
+
+    def compiled(self) -> CompiledStep | None:
+        """`step` with a positive weight on R and no other term, for compiled code to call.
+
+        It is None until `step` has taken such a step, by a compiled method, at the Parameters'
+        present values. It declines a step that it misses or that the certificate should see, and
+        every step once `step` has been called. Then call `step`, and ask for this again.
+        """
+        with self._lock:
+            return self._current().compiled() if self.penalty is None else None
 
     @property
     def centre(self) -> Step:

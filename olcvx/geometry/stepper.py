@@ -12,8 +12,10 @@ from olcvx.geometry.certificate import UNDECIDED, Claim, Objection, Objective
 from olcvx.geometry.dispatch import Dispatcher
 from olcvx.geometry.frames import Frame, is_same
 from olcvx.geometry.shared import Shared
-from olcvx.geometry.tally import CONIC, LINEAR, Kind, Standing, Tally, kind_of
+from olcvx.geometry.shortcut import Shortcut
+from olcvx.geometry.tally import CONIC, LINEAR, PLAIN, Kind, Standing, Tally, kind_of
 from olcvx.geometry.ties import least_R_beside_penalty
+from olcvx.kernel.step import CompiledStep
 from olcvx.sets.oracle import Pool
 from olcvx.solvers.base import Extra, Step
 from olcvx.solvers.oracle.lazy import FIRST_POOL, LazyStep
@@ -55,14 +57,22 @@ class Stepper:
         """Those that fitted the last curved step and the last linear one."""
         self._dispatchers: dict[int, tuple[Frame, Dispatcher]] = {}
         self._stale: dict[int, tuple[Frame, Dispatcher]] = {}
+        self._shortcut: Shortcut | None = None
+        self._last_plain: tuple[Frame, Standing] | None = None
+        """Where the last step with R alone was found, at the Parameters' present values."""
 
     def refreshed(self) -> Self:
-        """This stepper, having taken up the Parameters' values."""
+        """This stepper, having taken up the Parameters' values and counted compiled steps."""
+        if self._shortcut:
+            self._shortcut.count()
         if not self.values or is_same(values := self._shared.given.current_values(), self.values):
             return self
         self.values, self._stale, self._dispatchers = values, self._stale | self._dispatchers, {}
         self.version, self._centre = self.version + 1, None
         self.tally.moves += 1
+        self._last_plain = None
+        if self._shortcut:
+            self._shortcut.close()
         if self.tally.moves in _CHECKED_MOVES:
             for standing in self.tally.standings.values():
                 standing.next_check, standing.next_full_check = 0, 1
@@ -108,6 +118,8 @@ class Stepper:
         held: tuple[Mask, Array] | None = None,
     ) -> Step:
         """The first answer that the certificate does not refuse, after all rescaling."""
+        if self._shortcut:  # this step may load other terms into the method
+            self._shortcut.close()
         if hull := self._shared.given.K.hull:
             model, solver = self.frame().model_as_given(self.values), self._shared.forced.solver
             return LazyStep(model, hull, solver).solve(cost, weight, extra, break_ties, start)
@@ -121,6 +133,8 @@ class Stepper:
             except SolveError as error:
                 failure = error
                 break
+            if source.kind == PLAIN and not held:
+                self._last_plain = frame, source
             if source.answers <= source.next_check and not refused:
                 return step
             auxiliary = (found.point * frame.units[: found.point.size])[frame.size :]
@@ -134,6 +148,20 @@ class Stepper:
                 source.missed()
             refused[source.name] = objection
         return self._last_resort(Objective(cost, weight, extra, held), failure, refused)
+
+    def compiled(self) -> CompiledStep | None:
+        """The method of the last step with R alone, if it is compiled and no check is due."""
+        if self._last_plain is None or self._checks.misreading:
+            return None
+        frame, source = self._last_plain
+        if source.answers >= source.next_check or source.name in self.tally.dropped:
+            return None
+        inner, is_first = self.dispatcher(frame.zoom)[1].compiled(source.name)
+        if inner is None:
+            return None
+        self._shortcut = self._shortcut or Shortcut(frame.size)
+        self._shortcut.open(inner, frame, source, is_first)
+        return self._shortcut.step
 
     def _answer(
         self,

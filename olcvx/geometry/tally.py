@@ -12,7 +12,7 @@ _PATIENCE = 4
 # The shortest and the longest back-off of a slow method, as powers of two.
 _SHORTEST_DEFERRAL, _LONGEST_BACKOFF = 4, 8
 # In units of `Method.work`: a typical step of the general method, and a slow step.
-_TYPICAL_WORK, _SLOW_WORK = 5, 40
+_TYPICAL_WORK, SLOW_WORK = 5, 40
 # A miss after a slow step counts as this many, and the mean work is over about this many steps.
 _SLOW_MISS, _MEMORY = 3, 8
 
@@ -54,19 +54,19 @@ class Standing:
 
     def worked(self, work: float, general: "Standing") -> None:
         """A method that keeps taking twice the work of the general one comes last for a while."""
-        self.mean_work += (min(work, _SLOW_WORK) - self.mean_work) / _MEMORY
+        self.mean_work += (min(work, SLOW_WORK) - self.mean_work) / _MEMORY
         if self.mean_work > 2 * max(_TYPICAL_WORK, general.mean_work) and not general.misses:
             self.deferrals = 2 ** min(_SHORTEST_DEFERRAL + self.slowdowns, _LONGEST_BACKOFF)
             self.mean_work, self.slowdowns = self.mean_work / 2, self.slowdowns + 1
 
     def missed(self, work: float = 0.0) -> None:
-        count = _SLOW_MISS if work > _SLOW_WORK else 1
+        count = _SLOW_MISS if work > SLOW_WORK else 1
         self.misses = min(self.misses + count, _PATIENCE + _LONGEST_BACKOFF)
         self.skips = 2 ** (self.misses - _PATIENCE) if self.misses > _PATIENCE else 0
 
-    def answered(self) -> None:
-        self.answers += 1
-        self.misses = self.misses - 2 if self.misses > 2 else 0
+    def answered(self, count: int = 1) -> None:
+        self.answers += count
+        self.misses = self.misses - 2 * count if self.misses > 2 * count else 0
 
 
 class _Standings(dict[tuple[str, Kind], Standing]):

@@ -124,7 +124,7 @@ class _Assembly:
             constant=term.constant, linear=term.linear, hessian=sparse(term.P), size=term.size
         )
         rows = np.arange(term.P.shape[0]).repeat(np.diff(term.P.indptr))
-        own.diagonal = np.flatnonzero(rows == term.P.indices)
+        own.update(diagonal=np.flatnonzero(rows == term.P.indices))
         self._wanted.append((own, "slots", rows, term.P.indices))
         return own
 
