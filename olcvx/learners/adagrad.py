@@ -12,7 +12,7 @@ from olcvx.expressions.layout import Action
 from olcvx.geometry import extent
 from olcvx.geometry.geometry import Geometry
 from olcvx.learners.parts.base import Learner
-from olcvx.learners.parts.driver import REACH_SHARE, Driver, DriverState
+from olcvx.learners.parts.driver import LONGEST_REACH, REACH_SHARE, Driver, DriverState
 from olcvx.learners.parts.metric import QuadraticSum
 from olcvx.learners.parts.minimizer import Minimizer
 from olcvx.learners.parts.rates import Rate
@@ -130,9 +130,12 @@ class AdaGrad(Regularized):
         """Raise each entry's curvature by its gradient, and step."""
         options, x, rates = self.protocol.driver.options, state.step.point, state.rates
         if not options["eta"]:
-            distances = np.abs(x - self.geometry.centre.point)
+            distances = np.minimum(
+                np.abs(x - self.geometry.centre.point), LONGEST_REACH * (state.reach or np.inf)
+            )
             state = state.replace(reaches=np.maximum(state.reaches, REACH_SHARE * distances))
-            rates = np.maximum(np.where(rates > 0, rates, state.reach or 1.0), state.reaches)
+            shared = (state.reach or 1.0) / sqrt(max(int((rates == 0).sum()), 1))
+            rates = np.maximum(np.where(rates > 0, rates, shared), state.reaches)
         before, lengths = self.objective(state).metric, np.hypot(state.lengths, gradient)
         metric = np.maximum(lengths, _FLOOR * lengths.max()) / rates
         quadratic = state.quadratic.plus(np.maximum(metric - before, 0), x)

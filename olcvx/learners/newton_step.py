@@ -14,7 +14,7 @@ from olcvx.geometry import extent
 from olcvx.geometry.geometry import Geometry
 from olcvx.learners.parts.base import Learner
 from olcvx.learners.parts.curvature import Curvature, curvature
-from olcvx.learners.parts.driver import REACH_SHARE, Driver, DriverState
+from olcvx.learners.parts.driver import REACH_SHARE, Driver, DriverState, entered
 from olcvx.learners.parts.metric import QuadraticSum
 from olcvx.learners.parts.minimizer import Minimizer
 from olcvx.learners.parts.rates import Rate
@@ -32,27 +32,41 @@ SIZE_LIMIT = 2_000
 class NewtonState(DriverState):
     radius: float
     """How far K reaches from x_1; infinite if it has no limit."""
+    last_reach: float = 0.0
+    """The radius, or the reach in its place, that ε was last set by."""
     length: float = 0.0
     """The root of the gradients' squared lengths."""
-    epsilon: float | None = None
-    """ε, where it has fallen behind `ridge`."""
     ridge: QuadraticSum
     """The rises of ε, each around its step."""
+    released: QuadraticSum | None = None
+    """The falls of ε, each around the centre that the ridge then had."""
     hessian: QuadraticSum
     """The losses' quadratics, each around its action."""
     is_below: bool = True
     """Whether every round's quadratic is proved to lie below its loss."""
 
-    learned: ClassVar = (*DriverState.learned, "length", "epsilon", "ridge", "hessian", "is_below")
+    learned: ClassVar = (
+        *DriverState.learned,
+        "last_reach",
+        "length",
+        "released",
+        "ridge",
+        "hessian",
+        "is_below",
+    )
 
     @property
-    def present_epsilon(self) -> float:
-        return float(self.ridge.metric[0]) if self.epsilon is None else self.epsilon
+    def present_ridge(self) -> tuple[float, Array]:
+        """ε, and ε times the ridge's centre."""
+        metric, moment, _ = self.ridge
+        if self.released is not None:
+            metric, moment = metric - self.released.metric, moment - self.released.moment
+        return max(float(metric.max()), 0.0), moment
 
     def faded(self, factor: float) -> Self:
-        past = {"ridge": self.ridge.scaled(factor), "hessian": self.hessian.scaled(factor)}
-        length, epsilon = factor * self.length, factor * self.present_epsilon
-        return super().faded(factor).replace(length=length, epsilon=epsilon, **past)
+        sums = {name: getattr(self, name) for name in ("ridge", "released", "hessian")}
+        past = {name: each and each.scaled(factor) for name, each in sums.items()}
+        return super().faded(factor).replace(length=factor * self.length, **past)
 
     def growth_since(self, start: Self, u: Array) -> float:
         # Where the quadratics lie below the losses, the comparator has paid for them already.
@@ -60,8 +74,9 @@ class NewtonState(DriverState):
         return self.ridge.rise_since(start.ridge, u) + unpaid
 
     def adapted(self, learner: Any, fresh: Self, is_new: Mask) -> Self:
-        epsilon = float(self.ridge.metric.max()) if self.epsilon is None else self.epsilon
-        state = self.replace(radius=fresh.radius, epsilon=epsilon)
+        epsilon, moment = self.present_ridge
+        ridge = QuadraticSum(np.full(moment.size, epsilon), moment, 0.0)
+        state = self.replace(radius=fresh.radius, ridge=ridge, released=None, last_reach=0.0)
         return DriverState.adapted(state, learner, fresh, is_new)
 
 
@@ -143,9 +158,9 @@ class OnlineNewtonStep(Regularized):
     def objective(self, state: NewtonState) -> Objective:
         """The past gradients, their quadratics and the ridge."""
         shrink = self.protocol.driver.options["shrink"] or 1.0
-        cost = shrink * (state.total - state.hessian.moment - state.ridge.moment)
-        ridge = state.present_epsilon * np.eye(cost.size)
-        return Objective(cost, 0.0, 0.0, state.hessian.metric + ridge)
+        epsilon, moment = state.present_ridge
+        cost = shrink * (state.total - state.hessian.moment - moment)
+        return Objective(cost, 0.0, 0.0, state.hessian.metric + epsilon * np.eye(cost.size))
 
     def advance(self, state: Any, gradient: Array) -> NewtonState:
         """Add a quadratic that touches the loss at the action played."""
@@ -157,20 +172,25 @@ class OnlineNewtonStep(Regularized):
             slope = gradient_of(played.loss, played.action)
             beta, is_proved = curvature(self.geometry, played.loss, played.action, slope)
         length, root = hypot(state.length, float(np.linalg.norm(gradient))), sqrt(beta) * gradient
-        before, radius = state.present_epsilon, state.radius
-        if radius < inf:
-            distance = float(np.linalg.norm(x - self.geometry.centre.point))
-            radius = max(radius, REACH_SHARE * distance)
-        reach = radius if radius < inf else state.reach
+        reach, distance = state.reach, float(np.linalg.norm(x - self.geometry.centre.point))
+        if state.radius < inf:  # K may have grown since it was measured
+            reach = max(state.radius, state.last_reach, REACH_SHARE * distance)
+        before, moment = state.present_ridge
         epsilon = options["epsilon"] or max(
             min(1 / (beta * reach**2) if beta else inf, length / reach),
-            min(before, length / reach),
+            before * min((state.last_reach or reach) / reach, 1.0) ** 2,
         )
+        if epsilon < before:
+            # Taking a quadratic away lowers the objective at the step, and the bound pays for that.
+            fall, centre = before - epsilon, moment / before
+            released = (state.released or QuadraticSum.zero(x.size)).plus(
+                np.full(x.size, fall), centre
+            )
+            state = entered(state.replace(released=released), fall * np.sum((x - centre) ** 2) / 2)
         return state.replace(
-            total=state.total + gradient + max(before - epsilon, 0.0) * x,
+            total=state.total + gradient,
             length=length,
-            radius=radius,
-            epsilon=epsilon,
+            last_reach=reach,
             is_below=state.is_below and is_proved,
             hessian=state.hessian.plus(np.outer(root, root), played.action if played else x),
             ridge=state.ridge.plus(np.full(x.size, max(epsilon - before, 0.0)), x),

@@ -3,6 +3,7 @@
 from typing import Any
 
 from olcvx._util.arrays import Array
+from olcvx.learners.parts.common_round import compiled_rule
 from olcvx.learners.parts.driver import DriverState
 from olcvx.learners.parts.rates import Eta
 from olcvx.learners.parts.regularized import Hints, configure
@@ -65,6 +66,7 @@ class PrimalDual(RFTL):
         """Whether this is dual averaging, and not mirror descent."""
         return self.protocol.driver.form == "lazy"
 
+    @compiled_rule
     def advance(self, state: Any, gradient: Array) -> DriverState:
         """Step from y_t if lazy, and else from x_t. The total is −∇R(y) / η."""
         if self.lazy:

@@ -1,6 +1,7 @@
 """Regularized follow the leader."""
 
 from olcvx._util.arrays import Array
+from olcvx.learners.parts.common_round import compiled_rule
 from olcvx.learners.parts.driver import DriverState
 from olcvx.learners.parts.records import Objective
 from olcvx.learners.parts.regularized import Regularized
@@ -44,6 +45,7 @@ class RFTL(Regularized):
         """The past losses, as linear ones, plus R / η."""
         return Objective(state.total, state.weight, state.count)
 
+    @compiled_rule
     def advance(self, state: DriverState, gradient: Array) -> DriverState:
         """Add the gradient to the past losses."""
         return state.replace(total=state.total + gradient)

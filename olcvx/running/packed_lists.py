@@ -28,6 +28,10 @@ class PackedList:
         """Make `item` the last, at `position`. Doing so twice is the same as doing it once."""
         self._items[position:] = [self._packed(item)]
 
+    def put_all(self, position: int, items: Iterable[Any], size: int) -> None:
+        """As `put`, for many items of this size. Short ones are never packed."""
+        self._items[position:] = map(self._packed, items) if size >= _LONG else items
+
     def select(self, positions: Iterable[int]) -> Self:
         """The items at these positions, still packed."""
         twin = object.__new__(type(self))

@@ -3,18 +3,24 @@
 import copy
 import heapq
 import inspect
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+from time import perf_counter
 from typing import Any
 
 import cvxpy as cp
 
+from olcvx._util.arrays import Array
 from olcvx._util.checks import whole_number
 from olcvx._util.progress import tracked
 from olcvx.errors import DeclarationError, InputError, OlcvxError, warn
 from olcvx.expressions import trees
 from olcvx.expressions.layout import Action
 from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.common_round import stretch_of
 from olcvx.learners.parts.protocol import REMEDIES
 from olcvx.losses import Loss
 from olcvx.running.record import Record
@@ -23,6 +29,10 @@ from olcvx.running.streams import Adversary, Stream, by_round
 from olcvx.storage.stateful import State, optional, rewind, state_of
 
 __all__ = ["Adversary", "play"]
+
+# The kernel is given twice as many rows at a time until they take this long, or hold this many
+# numbers. Ctrl-C is heard between them.
+_BLOCK_SECONDS, _BLOCK_NUMBERS = 0.02, 100_000
 
 
 def play(
@@ -106,6 +116,7 @@ class _Game:
         self._context: dict[str, Any] = {name: by_round(rows, name, stream) for name, rows in given}
         self._spends = by_round(spends, "spends", stream)
         self._first, self._played, self._told = self._learner.rounds, 0, 0
+        self._block = 1
         self._undo: tuple[int, State] | None = None
 
     def play(self, progress: bool | None) -> None:
@@ -113,16 +124,43 @@ class _Game:
         losses = self._stream.against(self._shown_action)
         try:
             with tracked(losses, self._stream.rounds, "rounds", progress) as shown:
-                for t, given in enumerate(shown, 1):
+                for t, given in (numbered := enumerate(shown, 1)):
                     self._play_round(t, given, waiting)
                     while waiting and waiting[0][0] <= t:
                         self._settle(*heapq.heappop(waiting)[2])
+                    while count := self._play_common_rounds():
+                        deque(islice(numbered, count), maxlen=0)
             while waiting:
                 self._settle(*heapq.heappop(waiting)[2])
         except BaseException:
             if self._undo is not None and self._undo[0] == self._record.rounds:
                 rewind(self._learner, self._undo[1])  # the round did not reach the record
             raise
+
+    def _play_common_rounds(self) -> int:
+        """Let the kernel play the next rows of an array, and return how many it did."""
+        record, protocol = self._record, self._learner.protocol
+        if protocol.compiled is False or self._delay or self._table is None:
+            return 0
+        count = min(self._block, record.room, len(self._table) - self._played)
+        self._undo = record.rounds, state_of(self._learner)
+        if not count or (stretch := stretch_of(protocol)) is None:
+            return 0
+        costs, began = self._table[self._played :][:count].astype(float, order="C"), perf_counter()
+        actions, payments, entries = stretch.play(costs, keep=record.keep)
+        is_quick = perf_counter() - began < _BLOCK_SECONDS and costs.size < _BLOCK_NUMBERS
+        done = len(payments)
+        self._block = 2 * self._block if is_quick and done == self._block else self._block
+        if done:
+            record.add_linear(
+                costs if done == count else costs[:done].copy(), actions, payments, entries
+            )
+            self._played += done
+        return done
+
+    @cached_property
+    def _table(self) -> Array | None:
+        return self._stream.table()
 
     def _shown_action(self) -> Action:
         self._record.watch_set()

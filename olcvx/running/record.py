@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import repeat
 from math import fsum, isnan, nan
+from sys import maxsize
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from olcvx.learners.parts.penalty import Penalty
 from olcvx.learners.parts.pickling import portable_copy
 from olcvx.learners.parts.records import Comparator, Entry, Round
 from olcvx.learners.parts.tally import Tally
+from olcvx.losses import Linear
 from olcvx.losses.loss_sum import LossSum
 from olcvx.running.packed_lists import Actions, Losses, NotKept, PackedList
 
@@ -122,15 +124,10 @@ class Record:
                 f"Round {played.number}: The {type(loss).__name__} is NaN at the action played. "
                 "Check its data, and keep K inside its domain."
             )
-        # Knuth's two-sum, since a stream may be long.
-        total = before.paid + paid
-        added = total - before.paid
-        lost = (before.paid - (total - added)) + (paid - added)
         after = Totals(
             before.rounds + 1,
             before.losses.plus(loss),
-            total,
-            before.rounding + lost if lost == lost else 0.0,
+            *_two_sum(before, paid),
             before.volume + abs(paid),
             self.end.protocol.bound_entry(),
             entered(before.ledger, played.spends, action.size),
@@ -148,6 +145,34 @@ class Record:
         self.last_action = action
         self.had_delay |= played.is_late
         self.totals = after
+
+    @property
+    def room(self) -> int:
+        """How many rounds `add_linear` may enter at once, without passing a mark."""
+        if self.keep:
+            return maxsize
+        return self._spacing - self.rounds % self._spacing if self.rounds > 1 else 1
+
+    def add_linear(self, costs: Array, actions: Array, paid: Array, entries: list[Entry]) -> None:
+        """As `add`, for the rounds with these linear costs that the learner has just played."""
+        before, (count, size), last = self.totals, costs.shape, self.end.protocol.last_round
+        after = Totals(
+            before.rounds + count,
+            before.losses.plus_linear(costs.sum(axis=0), 0.0),
+            *_two_sum(before, float(paid.sum())),
+            before.volume + float(np.abs(paid).sum()),
+            self.end.bound_entry(),
+        )
+        assert last is not None
+        if self.keep:
+            self.actions.put_all(before.rounds, actions, size)
+            self.functions.put_all(before.rounds, map(Linear, costs), size)
+            self.paid += paid.tolist()
+            self.numbers += range(last.number - count + 1, last.number + 1)
+            self.entries += entries
+        elif before.rounds % self._spacing == 0 or before.rounds == 1:
+            self._mark(before)
+        self.last_action, self.totals = last.action, after
 
     def close(self) -> None:
         """Part from the learner, drop a round that was half entered, and put the rest in order."""
@@ -263,3 +288,11 @@ class Record:
         total = LossSum(self.total.cost.size)
         for loss in self.functions:
             yield (total := total.plus(loss, summarize=True))
+
+
+def _two_sum(before: Totals, paid: float) -> tuple[float, float]:
+    """The new total, and all that rounding has lost of it (Knuth), since a stream may be long."""
+    total = before.paid + paid
+    added = total - before.paid
+    lost = (before.paid - (total - added)) + (paid - added)
+    return total, before.rounding + lost if lost == lost else 0.0

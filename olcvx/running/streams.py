@@ -12,7 +12,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from olcvx._util.arrays import as_array
+from olcvx._util.arrays import Array, as_array
 from olcvx.errors import DeclarationError, InputError, warn
 from olcvx.expressions.layout import Action, Layout
 from olcvx.learners.parts.base import Learner
@@ -39,6 +39,7 @@ class Stream:
         self.rounds = rounds
         self.index: Any = losses.index if is_pandas(losses) else None
         self._adversary: Adversary | None = None
+        self._given, self._learner = losses, learner
         if isinstance(losses, Loss | cp.Expression | Real):
             raise InputError(_ONE_LOSS)
         if callable(losses):
@@ -64,6 +65,17 @@ class Stream:
             self.index = []
             self._losses = map(self._noted, self._losses)
 
+    def table(self) -> Array | None:
+        """The losses as rows of flat costs, if they were given as one array in x's order."""
+        given, layout = self._given, self._learner.K.layout
+        if is_pandas(given) and given.ndim == 2:
+            is_in_order = self._learner.protocol.labels == Labels.of(given.iloc[0])
+            given = given.to_numpy() if is_in_order else None
+        if type(given) is not np.ndarray or given.dtype.kind not in "biuf":
+            return None
+        is_shaped = layout.names is None and given.shape[1:] == layout.shapes[0]
+        return given[: self.rounds].reshape(-1, layout.size) if is_shaped else None
+
     def _noted(self, loss: Any) -> Any:
         if type(loss) is not np.ndarray and (name := row_name(loss)) is not None:
             self.index.append(name)
@@ -80,7 +92,7 @@ class Stream:
 def _table_rows(table: Any, learner: Learner) -> Iterator[Any]:
     """A Series for each row, or a far cheaper array once the labels are known to be in order."""
     kind = type(learner)
-    reads_plainly = kind.update is Learner.update
+    reads_plainly = kind.update in (Learner.update, Regularized.update)
     reads_plainly &= kind.read_loss in (Learner.read_loss, Regularized.read_loss)
     for position, row in enumerate(rows_of(table)):
         if position == 1 and reads_plainly and learner.protocol.labels == Labels.of(row):

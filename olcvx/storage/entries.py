@@ -18,6 +18,7 @@ class Entries:
     """Where each entry of the new x was in the saved one.
 
     Attributes:
+        source: Each entry's place in the saved x, or −1.
         is_new: The entries that were not there.
         is_same: Whether every entry is where it was.
         labels: The labels that the learner has from now on.
@@ -40,10 +41,10 @@ class Entries:
             sources.append(_sources(*part, shape, before, given.get(key)))
             if now := given.get(key) or (before if part[1] == shape else None):
                 axes[key] = now
-        self._source, self._size = np.concatenate(sources), int(starts[-1])
+        self.source, self._size = np.concatenate(sources), int(starts[-1])
         self._shapes = (shapes[0], layout.shapes[0]) if layout.names is None else None
-        self.is_new, self.labels = self._source < 0, Labels(axes) if axes else None
-        self.is_same = np.array_equal(self._source, np.arange(self._size))
+        self.is_new, self.labels = self.source < 0, Labels(axes) if axes else None
+        self.is_same = np.array_equal(self.source, np.arange(self._size))
         if self.is_new.all():
             raise InputError(
                 "No entry of x is among the saved ones, so there is nothing to carry over. "
@@ -71,8 +72,8 @@ class Entries:
     def along(self, array: Any, axis: int) -> Any:
         """An array whose given axis is over x, in the new order."""
         if sp.issparse(array):
-            return sp.csr_array(array)[:, self._source] @ sp.diags_array(1.0 * ~self.is_new)
-        moved = np.take(array, self._source, axis)
+            return sp.csr_array(array)[:, self.source] @ sp.diags_array(1.0 * ~self.is_new)
+        moved = np.take(array, self.source, axis)
         np.moveaxis(moved, axis, 0)[self.is_new] = 0
         return moved
 

@@ -107,7 +107,11 @@ def _entries_for(learner: Stateful, node: dict[str, Any], labels: Any) -> Entrie
         if known is None and each.get("class") == "Labels" and "fields" in each:
             fields = {key: Reader().decode(item, None, key) for key, item in each["fields"].items()}
             known = Labels.from_data(fields, learner.K)
-    return Entries(learner.K.layout, node["declaration"]["K"], known, labels)
+    # A wrapper may leave K to the learner inside it.
+    saved = next(
+        each["declaration"]["K"] for each in _nodes_in(node) if "K" in each.get("declaration", ())
+    )
+    return Entries(learner.K.layout, saved, known, labels)
 
 
 def _nodes_in(node: Any) -> Iterator[dict[str, Any]]:
@@ -329,12 +333,18 @@ class _StateReader(Reader):
         return member
 
     def _object(self, node: dict[str, Any], kind: Any, template: Any, place: str) -> Any:
-        if kind is LossSum and (entries := self._moving_entries()):
-            self._on_entries.remove(owner := id(self._owners[-1]))
-            values = self._attributes(node["fields"], template, place)
-            self._on_entries.add(owner)
-            return LossSum.from_data(_carried_sum(values, entries, place), self._owners[-1].K)
+        # A value whose arrays are not simply over x says how to move it, with `moved(source)`.
+        entries = self._moving_entries() if kind is LossSum or hasattr(kind, "moved") else None
+        if entries is None:
+            return self._built(kind, self._attributes(node["fields"], template, place), template)
+        self._on_entries.remove(owner := id(self._owners[-1]))
         values = self._attributes(node["fields"], template, place)
+        self._on_entries.add(owner)
+        if kind is LossSum:
+            return self._built(kind, _carried_sum(values, entries, place), template)
+        return self._built(kind, values, template).moved(entries.source)
+
+    def _built(self, kind: Any, values: dict[str, Any], template: Any) -> Any:
         if kind in _STORABLE.values() and hasattr(kind, "from_data"):
             return kind.from_data(values, self._owners[-1].K)
         if issubclass(kind, tuple):

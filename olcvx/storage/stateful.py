@@ -21,7 +21,7 @@ _ITEMS_INSPECTED = 16
 _DEEPEST_CONTAINER = 4
 _CONTAINERS = (list, tuple, dict, deque)
 # The one attribute that olcvx adds to a learner. No assignment in Python can spell its name.
-_PROTOCOL = "olcvx.protocol"
+_PROTOCOL = "_olcvx.protocol"
 _blank, _assign = object.__new__, object.__setattr__
 _Learner = TypeVar("_Learner", bound="Stateful")
 
@@ -102,15 +102,33 @@ class Book(Value):
 
 
 class Holder:
-    """The one place where a learner's values are replaced."""
+    """The one place where a learner's values are replaced.
+
+    Attributes:
+        stretch: What holds `own` and `book` in their place, while the kernel plays the rounds.
+        compiled: The kernel's structures for this learner, which no copy shares.
+    """
+
+    own: Any
+    stretch: Any = None
+    compiled: Any = None
 
     def __init__(self, learner: Any) -> None:
         self.learner, self.own, self.book = learner, State(), Book()
         self.is_busy = False
 
+    def put(self, own: Any, book: Book) -> None:
+        vars(self).update(own=own, book=book, stretch=None)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("own", "book") or self.stretch is None:
+            raise AttributeError(name)
+        self.stretch.end()
+        return vars(self)[name]
+
     def __getstate__(self) -> dict[str, Any]:
-        # The last loss may be a function that does not pickle.
-        return vars(self) | {"book": self.book.replace(last_round=None), "is_busy": False}
+        book = self.book.replace(last_round=None)  # its loss may be a function that does not pickle
+        return vars(self) | {"book": book, "is_busy": False, "compiled": None}
 
 
 class Knowledge(NamedTuple):
@@ -168,7 +186,8 @@ class Stateful:
         elif hasattr(state, "beyond_fields"):
             rewind(self, state)
         else:
-            self.__dict__[_PROTOCOL].own = state
+            holder = self.__dict__[_PROTOCOL]
+            holder.put(state, holder.book)
 
     def declared_parts(self) -> dict[str, Any]:
         """What a saved state is only valid for, under the names by which a refusal calls them.
@@ -259,7 +278,7 @@ def rewind(learner: Stateful, state: State) -> None:
         known = _transferred(known, family(learner))
     for each, own, book, attributes in known:
         each.__dict__ = attributes.copy()
-        each.protocol.own, each.protocol.book = own, book
+        each.protocol.put(own, book)
 
 
 def _transferred(known: tuple[Knowledge, ...], learners: list[Any]) -> tuple[Knowledge, ...]:

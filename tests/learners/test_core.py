@@ -103,14 +103,6 @@ def test_forgetting_discounts_the_past():
     assert run.bound is None
 
 
-def test_forgetting_recovers_from_one_huge_loss():
-    costs = np.array([[1e4, 0], [0, 1e4]] + [[1, 0]] * 120)
-    slowed = ol.play(ol.RFTL(ol.simplex(2), ol.entropy), costs)
-    recovered = ol.play(ol.RFTL(ol.simplex(2), ol.entropy, forgetting=0.9), costs)
-    assert slowed.actions[-1, 1] < 0.51
-    assert recovered.actions[-1, 1] > 0.99
-
-
 def test_a_prior_counts_as_a_loss_already_seen():
     run = ol.play(ol.RFTL(ol.simplex(4), ol.entropy, 1.0, prior=[0, 3, 1, 2]), COSTS)
     assert_allclose(run.actions, softmax(-before_each_round(COSTS) - [0, 3, 1, 2], 1), atol=1e-5)

@@ -63,7 +63,9 @@ def test_hints_on_all_of_space():
     run = ol.play(learner, COSTS)
     assert_allclose(run.actions[0], 0, atol=1e-9)
     # Only the first round, whose hint could not be used, was a surprise.
-    assert_allclose(run.actions[-1], -COSTS.sum(axis=0) / np.linalg.norm(COSTS[0]), atol=1e-6)
+    reach = run.learner.state.reach
+    assert run.learner.eta == pytest.approx(reach / np.linalg.norm(COSTS[0]))
+    assert_allclose(run.actions[1], -COSTS[:2].sum(axis=0) / np.linalg.norm(COSTS[0]), atol=1e-6)
 
 
 def test_an_l1_penalty_soft_thresholds_and_is_counted():

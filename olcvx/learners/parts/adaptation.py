@@ -43,7 +43,8 @@ def adapted(learner: Any, state: Any, fresh: Any, is_new: Mask) -> Any:
     if is_new.any():
         total = neutral_costs(learner.geometry, total, point, is_new)
         level = neutral_costs(learner.geometry, level + 0 * total, point, is_new)
-    anew = dict.fromkeys(["step", "hint", "last_gradient", "slope", "opening", "restart"])
+    anew = dict.fromkeys(["step", "hint", "slope", "opening", "restart"])
+    anew |= {"last_gradient": None} if is_new.any() else {}
     state = state.replace(total=total, level=level, rate=rate, weight=weight, **anew)
     state = driver.moved(state.replace(guard=Guard(), distances=(), is_overtaken=False))
     if is_new.any() and (weight or driver.form == "proximal"):

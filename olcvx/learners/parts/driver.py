@@ -5,7 +5,7 @@ and any weights, the regret is at most Σ δ + Δ·(R(u) − min R) + Σ (g − 
 """
 
 from dataclasses import dataclass, field, replace
-from math import isfinite, sqrt
+from math import hypot, isfinite, sqrt
 from statistics import median
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
@@ -30,10 +30,12 @@ VALUE_ROUNDING = 1e-14
 _COST_ROUNDING = 1e-12
 # The reach is this share of the greatest distance from x_1.
 REACH_SHARE = 0.5
+# Where losses fall without limit, the reach stops at this many of x's units.
+LONGEST_REACH = 1e12
 # The first reach is given up if it is this many times what the opening losses suggest.
 _OVERREACH = 30.0
 # R this many times `scale` above its least shows that K has grown.
-_OUTGROWN = 2.0
+OUTGROWN = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,9 @@ class DriverState(State):
     rate: Rate
     reach: float = 0.0
     """How far from x_1 a good action may lie, where K does not say; 0 until a loss has."""
+    winnings: float = 0.0
+    """What leaving x_1 has gained, on the gradients whose root of squares is `volatility`."""
+    volatility: float = 0.0
     leader: Step | None = None
     """The minimizer of the objective, once it has been solved for."""
     step: Step | None = None
@@ -68,11 +73,14 @@ class DriverState(State):
     restart: tuple[dict[str, Any], dict[str, Any]] | None = None
     """The `learned` fields that were dropped after the opening rounds, and those put back."""
 
-    learned: ClassVar[tuple[str, ...]] = ("total", "level", "count", "weight", "reach")
+    learned: ClassVar[tuple[str, ...]] = (
+        *("total", "level", "count", "weight"),
+        *("reach", "winnings", "volatility"),
+    )
 
     def faded(self, factor: float) -> Self:
         """The state after a round's forgetting."""
-        past = ("total", "level", "weight", "count")
+        past = ("total", "level", "weight", "count", "winnings", "volatility")
         return self.replace(**{name: factor * getattr(self, name) for name in past})
 
     def growth_since(self, start: Self, u: Array) -> float:
@@ -180,6 +188,12 @@ class Driver:
                 state, varying = _with_term(state, (1 - share) * varying, action), share * varying
 
         played, weight = state.step, state.weight
+        if self.has_reach:
+            along = minimizer.along(varying)
+            state = state.replace(
+                winnings=state.winnings + float(along @ (minimizer.centre.point - played.point)),
+                volatility=hypot(state.volatility, float(np.linalg.norm(along))),
+            )
         if self.forgetting < 1:
             state, weight = state.faded(self.forgetting), state.rate.faded(weight, self.forgetting)
         past, state = state, rule.advance(state, varying)
@@ -257,7 +271,7 @@ class Driver:
         """Enter the round's δ, found by the step `ahead`, in the rate and the bound."""
         weight, delta, doubt = state.weight, excess + extra, ahead.gap
         if self.form == "proximal":
-            return _entered(state.replace(leader=ahead), delta + doubt)
+            return entered(state.replace(leader=ahead), delta + doubt)
         # The rate answers for delay, but not for an action that a subclass chose to play.
         gain, rounding = delta if state.is_overtaken else excess, 0.0
         if weight:
@@ -268,7 +282,7 @@ class Driver:
             rounding = _COST_ROUNDING * (np.abs(rule.objective(state).cost) @ sizes)
             rounding += 2 * (ahead.gap + state.step.gap)
         after = state.rate.after(weight, gain if gain > rounding else 0.0, t)
-        state = _entered(state, delta + doubt if after >= weight else np.nan)
+        state = entered(state, delta + doubt if after >= weight else np.nan)
         if state.stability is None and isinstance(state.rate, Tuned) and weight:
             state, factor = self._followed(state, ahead)
             after *= factor
@@ -300,7 +314,7 @@ class Driver:
         if not self.is_anchored and rise:
             # The divergence from the step differs from that by an affine function of u.
             state = _with_term(state, rise * (step.gradient - centre.gradient), centre.point)
-            state = _entered(state, rise * divergence(centre.point, centre.value, step))
+            state = entered(state, rise * divergence(centre.point, centre.value, step))
             state = state if rise > 0 else state.replace(stability=None)
         total = state.total - rise * (centre if self.is_anchored else step).gradient
         return state.replace(weight=weight, total=total if weight else 0 * total)
@@ -310,10 +324,10 @@ class Driver:
         rate, geometry = state.rate, self.minimizer.geometry
         if not geometry.parameters:
             return state, 1.0
-        if rate.least is not None and abs(step.value - rate.least) <= _OUTGROWN * rate.scale:
+        if rate.least is not None and abs(step.value - rate.least) <= OUTGROWN * rate.scale:
             return state, 1.0
         least, scale = self.minimizer.centre.value, rate.scale
-        if step.value - least > _OUTGROWN * scale:
+        if step.value - least > OUTGROWN * scale:
             scale = max(extent.range_of_R(geometry), step.value - least)
         return state.replace(rate=replace(rate, scale=scale, least=least)), sqrt(rate.scale / scale)
 
@@ -327,7 +341,12 @@ class Driver:
             found = feedback.loss and distance_to_half_slope(feedback.loss, start, minimizer.along)
             distances = (*distances, found or float(minimizer.geometry.units.max()))
             reach = reach or distances[0]
-        reach = reach and max(reach, REACH_SHARE * float(np.linalg.norm(state.step.point - start)))
+        if state.volatility:
+            # Distance alone would compound for as long as noise leans one way. As in coin betting,
+            # only what has been won is staked.
+            distance = REACH_SHARE * float(np.linalg.norm(state.step.point - start))
+            limit = LONGEST_REACH * float(minimizer.geometry.units.max())
+            reach = max(reach, min(distance, state.winnings / state.volatility, limit))
         return state.replace(reach=reach, distances=distances)
 
     def _guarded(
@@ -364,7 +383,7 @@ class Driver:
             return None
 
 
-def _entered(state: Any, amount: float) -> Any:
+def entered(state: Any, amount: float) -> Any:
     """The state with an amount added to its bound, which is lost unless that is finite."""
     is_proved = state.stability is not None and isfinite(amount)
     return state.replace(stability=state.stability + amount if is_proved else None)
@@ -374,7 +393,7 @@ def _with_term(state: Any, cost: Array, point: Array) -> Any:
     """The state with cost·(point − u) added to its bound against each u."""
     slope = -cost if state.slope is None else state.slope - cost
     rounding = VALUE_ROUNDING * float(np.abs(cost) @ np.abs(point))
-    return _entered(state.replace(slope=slope), float(cost @ point) + rounding)
+    return entered(state.replace(slope=slope), float(cost @ point) + rounding)
 
 
 def divergence(point: Array, value: float, base: Step) -> float:

@@ -14,9 +14,9 @@ from olcvx.learners.parts.records import Objective
 from olcvx.solvers.base import Step
 
 # A cost this many times as long as R's weighted slope would drown it, if K cannot tell its parts.
-_DROWNING_RATIO = 100.0
+DROWNING_RATIO = 100.0
 # What projecting a cost leaves of a part that is constant on K, as a share of that part.
-_PROJECTION_ROUNDING = 1e-13
+PROJECTION_ROUNDING = 1e-13
 
 
 def times(metric: Array, x: Array) -> Array:
@@ -101,9 +101,7 @@ class Minimizer:
         A cost that is modest `beside` the weighted slope of R at a step is left as it is.
         """
         slope = None if beside is None else beside.gradient
-        if slope is not None and cost.dot(cost) < (_DROWNING_RATIO * weight) ** 2 * slope.dot(
-            slope
-        ):
+        if slope is not None and cost.dot(cost) < (DROWNING_RATIO * weight) ** 2 * slope.dot(slope):
             return cost
         return self.geometry.centred(cost)
 
@@ -136,4 +134,4 @@ def _projected(hull: Hull, cost: Array) -> Array:
     if not (len(hull.normals) or hull.fixed.any()):
         return cost
     rest = hull.along(cost)
-    return rest if rest.dot(rest) > _PROJECTION_ROUNDING**2 * cost.dot(cost) else 0 * rest
+    return rest if rest.dot(rest) > PROJECTION_ROUNDING**2 * cost.dot(cost) else 0 * rest

@@ -10,7 +10,10 @@ from olcvx.storage import storable
 OUTLIER_RATIO = 10.0
 """A gradient is an outlier if it is this many times as long as any before it."""
 CLIPPED_RATIO = 2.0
-"""An outlier counts as this many times as long, so a lasting rise of scale is soon followed."""
+"""Each outlier raises the scale by this factor, so a lasting rise is soon followed."""
+LONE_SHARE = 0.1
+"""An outlier that does not follow another is most likely a slip, and counts as this share of the
+scale. One that does counts as the new scale."""
 OPENING_ROUNDS = 8
 """The first rounds have no past, so they are judged against each other, at the last of them."""
 _OPENING_OUTLIERS = 2
@@ -33,12 +36,14 @@ class Guard(NamedTuple):
     """The scale of the gradients so far.
 
     >>> Guard(largest=1.0, opening=None).judge(1000.0).share
-    0.002
+    0.0001
     """
 
     largest: float = 0.0
     opening: tuple[float, ...] | None = ()
     """The lengths in the opening rounds, or None once those are over."""
+    is_rising: bool = False
+    """Whether the last gradient was an outlier."""
 
     def judge(self, length: float, at_start: float | None = None) -> Verdict:
         """Judge a gradient of this length.
@@ -50,10 +55,12 @@ class Guard(NamedTuple):
         length, at_start = vars(_reports).get("lengths") or (length, at_start)
         if self.opening is None:
             if length <= OUTLIER_RATIO * self.largest:
-                return Verdict(self if length <= self.largest else Guard(length, None))
+                is_same = length <= self.largest and not self.is_rising
+                return Verdict(self if is_same else Guard(max(length, self.largest), None))
             _reports.is_due = True
-            clipped = CLIPPED_RATIO * self.largest
-            return Verdict(Guard(clipped, None), clipped / length)
+            scale = CLIPPED_RATIO * self.largest
+            clipped = scale if self.is_rising else LONE_SHARE * self.largest
+            return Verdict(Guard(scale, None, is_rising=True), clipped / length)
         if not length:
             return Verdict(self)
         lengths = (*self.opening, at_start or length)

@@ -16,6 +16,7 @@ from olcvx.expressions.layout import Action
 from olcvx.geometry.geometry import Geometry
 from olcvx.learners.parts import guarantee
 from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.common_round import stretch_of
 from olcvx.learners.parts.driver import Driver, DriverState, Feedback
 from olcvx.learners.parts.minimizer import Minimizer
 from olcvx.learners.parts.protocol import before_acting, stays_in_K
@@ -103,7 +104,15 @@ class Regularized(Learner):
             hint: A guess at this round's loss, which stands until the round ends.
             **options: As for `Learner.predict`.
         """
-        return super().predict(hint=hint, **options)
+        stretch = self.protocol.stretch
+        action = stretch.action() if stretch and hint is None and not options else None
+        return super().predict(hint=hint, **options) if action is None else action
+
+    def update(self, loss: Any, *, ticket: int | None = None) -> None:
+        protocol, is_common = self.protocol, type(loss) is np.ndarray and ticket is None
+        stretch = is_common and (protocol.stretch or stretch_of(protocol))
+        if not (stretch and stretch.update(loss)):
+            protocol.update(loss, ticket)
 
     @before_acting("hint")
     def __take_hint(self, hint: Any) -> None:

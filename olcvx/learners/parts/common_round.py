@@ -1,0 +1,266 @@
+"""Lend a regularized learner's state to the kernel, for a stretch of common rounds.
+
+Meanwhile the protocol has no `own` and no `book`. Whatever asks for either ends the stretch, and
+gets the immutable values that the driver would have made.
+"""
+
+from functools import cache
+from math import inf, isnan, nan
+from typing import Any
+
+import numpy as np
+
+from olcvx._util.arrays import Array
+from olcvx.errors import OlcvxError
+from olcvx.kernel import rounds
+from olcvx.learners.parts.driver import OUTGROWN, VALUE_ROUNDING
+from olcvx.learners.parts.guarantee import DRAWN_ENTRIES, entry_of
+from olcvx.learners.parts.minimizer import DROWNING_RATIO, PROJECTION_ROUNDING
+from olcvx.learners.parts.outliers import OPENING_ROUNDS, OUTLIER_RATIO, Guard
+from olcvx.learners.parts.rates import Given, Tuned
+from olcvx.learners.parts.records import Entry, Objective, Round
+from olcvx.losses import Linear
+from olcvx.solvers.base import Step
+from olcvx.storage.stateful import saved_attributes
+
+_HOOKS = (
+    *("next_action", "read_loss", "observe", "learn", "objective", "advance"),
+    *("fee_for", "bound_entry", "update", "children"),
+)
+_FLOAT = np.dtype(float)
+# Past this many entries K's equations may be too many for its hull to show them.
+_KNOWN_HULL = 2_000
+# After a stretch of no rounds, the wait for the next doubles up to this many rounds.
+_LONGEST_WAIT = 64
+
+
+def compiled_rule(advance: Any) -> Any:
+    """Mark an `advance` that the kernel repeats: RFTL's, or mirror descent's."""
+    advance.is_compiled = True
+    return advance
+
+
+@cache
+def _is_plain(kind: Any) -> bool:
+    """Whether a class defines no hook but those of the class whose `advance` is compiled."""
+    owner = next((base for base in kind.__mro__ if "advance" in vars(base)), None)
+    is_compiled = owner is not None and hasattr(owner.advance, "is_compiled")
+    return is_compiled and all(getattr(kind, hook) is getattr(owner, hook) for hook in _HOOKS)
+
+
+def stretch_of(protocol: Any) -> "CommonRounds | None":
+    """The stretch in hand, or a new one if the learner's next round can be a common one."""
+    if protocol.stretch is None and protocol.compiled is not False:
+        if protocol.compiled is None and protocol.book.rounds >= OPENING_ROUNDS:
+            protocol.compiled = _has_common_rounds(protocol) and CommonRounds(protocol)
+        if protocol.compiled:
+            protocol.compiled.begin()
+    return protocol.stretch
+
+
+def _has_common_rounds(protocol: Any) -> bool:
+    driver, learner = protocol.driver, protocol.learner
+    kind: Any = type(learner)
+    if driver is None or not _is_plain(kind) or saved_attributes(learner):
+        return False
+    if not hasattr(learner.geometry, "compiled"):
+        return False
+    rate, K = protocol.own.rate, learner.K
+    is_steady = isinstance(rate, Tuned) or (isinstance(rate, Given) and not callable(rate.eta))
+    has_options = driver.hints is not None or driver.forgetting < 1 or driver.minimizer.penalty
+    return (
+        is_steady
+        and K.layout.names is None
+        and K.oracle is None
+        and not K.is_discrete
+        and not has_options
+    )
+
+
+class CommonRounds:
+    """One learner's structures in the kernel."""
+
+    def __init__(self, protocol: Any) -> None:
+        self._protocol, driver, K = protocol, protocol.driver, protocol.learner.K
+        self._geometry, size = driver.minimizer.geometry, K.layout.size
+        self._shape, self._has_parameters = K.layout.shapes[0], bool(self._geometry.parameters)
+        self._wait = self._patience = 0
+        hull, units = driver.minimizer.norm
+        vectors = "total", "level", "last_cost", "summed_costs", "varying", "costs"
+        leader, played = (
+            rounds.Answer(point=np.zeros(size), gradient=np.zeros(size)) for _ in range(2)
+        )
+        self._game = rounds.Rounds(
+            play=rounds.play,
+            count=1,
+            journal=rounds.Journal(),
+            is_greedy=driver.form == "greedy",
+            normals=(hull.normals * ~hull.fixed).ravel(),
+            units=units,
+            free_units=units * ~hull.fixed,
+            may_centre=not self._has_parameters,
+            must_ask_to_centre=size > _KNOWN_HULL and not len(hull.normals),
+            drowning_ratio=DROWNING_RATIO,
+            outlier_ratio=OUTLIER_RATIO,
+            value_rounding=VALUE_ROUNDING,
+            projection_rounding=PROJECTION_ROUNDING,
+            leader=leader,
+            played=played,
+            **{name: np.zeros(size) for name in vectors},
+        )
+        self._cost, self._action = (
+            v.reshape(self._shape) for v in (self._game.costs, leader.point)
+        )
+
+    def begin(self) -> bool:
+        """Take the learner's state, if its next round can be a common one."""
+        protocol, game = self._protocol, self._game
+        if self._wait:
+            self._wait -= 1
+            return False
+        state, book = protocol.own, protocol.book
+        is_opening = protocol.driver.is_guarded and state.guard.opening is not None
+        if not (state.weight and book.tally and book.tally.losses) or is_opening or book.is_stale:
+            return False
+        if state.hint is not None or self._geometry.version != book.version:
+            return False
+        try:
+            leader = state.leader or protocol.driver.leader(protocol.learner, state)
+        except OlcvxError:  # the general round will raise it, with the round's number
+            return False
+        protocol.own = state = state.replace(leader=leader)
+        if book.played is not None and book.played is not leader.point:
+            return False
+        if (step := self._geometry.compiled()) is None:
+            return self._back_off()
+        rate, least, room = state.rate, 0.0, inf
+        if isinstance(rate, Tuned) and self._has_parameters and state.stability is None:
+            least, room = (0.0, -inf) if rate.least is None else (rate.least, OUTGROWN * rate.scale)
+        if game.is_greedy and isinstance(rate, Tuned):
+            game.centre_gradient = self._geometry.centre.gradient.copy()
+        game.total[:], game.level[:], game.summed_costs[:] = state.total, state.level, 0.0
+        game.leader.point[:], game.leader.gradient[:] = leader.point, leader.gradient
+        game.leader.update(value=leader.value, gap=leader.gap)
+        game.update(
+            step=step,
+            scale=rate.scale if isinstance(rate, Tuned) else 0.0,
+            lowest_value=least - room,
+            highest_value=least + room,
+            weight=state.weight,
+            stability=nan if state.stability is None else state.stability,
+            longest=state.guard.largest if protocol.driver.is_guarded else inf,
+            has_leader=True,
+            rounds=0,
+            paid=0.0,
+        )
+        self._before, self._has_acted = (state, book), False
+        kept = {k: v for k, v in vars(protocol).items() if k not in ("own", "book")}
+        protocol.__dict__ = kept | {"stretch": self}
+        return True
+
+    def action(self) -> Array | None:
+        """This round's action, shaped like x, unless the driver has to find it."""
+        if not self._game.has_leader or (self._has_parameters and self._has_moved()):
+            return None
+        self._has_acted = True
+        return self._action.copy()
+
+    def update(self, cost: Array) -> bool:
+        """Play a round, or else leave it to the driver and return False."""
+        if cost.shape != self._shape or cost.dtype is not _FLOAT and cost.dtype.kind not in "biuf":
+            return False
+        if self._has_parameters and self._has_moved():
+            return False
+        game, self._cost[...] = self._game, cost
+        game.play()
+        if not game.done:
+            return False
+        self._has_acted = False
+        return True
+
+    def play(self, costs: Array, *, keep: bool) -> tuple[Array, Array, list[Entry]]:
+        """Play the first rows of a table, and return their actions, payments and entries.
+
+        Without `keep`, only the payments are returned.
+        """
+        game, (count, size), state = self._game, costs.shape, self._before[0]
+        rows = {"actions": keep, "totals": keep and size <= DRAWN_ENTRIES}
+        rows["gradients"] = keep and game.is_greedy
+        numbers = "payments", "stabilities", "weights", "values", "gaps"
+        journal = rounds.Journal(
+            **{name: np.empty(count * size * is_kept) for name, is_kept in rows.items()},
+            **{name: np.empty(count) for name in numbers},
+        )
+        single = {"costs": game.costs, "count": 1, "journal": game.journal}
+        try:
+            game.update(costs=costs.ravel(), count=count, journal=journal)
+            game.play()
+        finally:
+            game.update(**single)
+        done = game.done
+        actions, totals, gradients = (
+            getattr(journal, name).reshape(-1, size)[:done] for name in rows
+        )
+        if done < count:  # so that the rows that were not played take no memory
+            actions, totals, gradients = actions.copy(), totals.copy(), gradients.copy()
+        payments, stabilities, weights, values, gaps = (
+            getattr(journal, name)[:done] for name in numbers
+        )
+        if not keep:
+            return actions, payments, []
+        nothing, weight_list = [None] * done, weights.tolist()
+        objectives = map(Objective, totals, weight_list) if rows["totals"] else nothing
+        steps = map(Step, actions, values.tolist(), gradients, gaps.tolist())
+        rest = [
+            [field] * done
+            for field in entry_of(self._protocol.driver, self._protocol.learner, state)[4:]
+        ]
+        fields = stabilities.tolist(), weight_list, objectives, steps if game.is_greedy else nothing
+        # Entry's own constructor would take as long as the round.
+        entries = map(tuple.__new__, [Entry] * done, zip(*fields, *rest, strict=True))
+        return actions, payments, list(entries)
+
+    def end(self) -> None:
+        """Give the protocol back its state, with the rounds played since `begin`."""
+        protocol, game, (state, book) = self._protocol, self._game, self._before
+        leader = state.leader
+        if game.rounds:
+            played, self._patience = _step_of(game.played), 0
+            leader = _step_of(game.leader) if game.has_leader else None
+            state = state.replace(
+                total=game.total.copy(),
+                level=game.level.copy() if game.level.any() else 0.0,
+                weight=game.weight,
+                stability=None if isnan(game.stability) else game.stability,
+                guard=Guard(game.longest, None) if game.longest < inf else state.guard,
+                leader=leader,
+                step=played,
+                is_overtaken=False,
+            )
+            tally, number = book.tally, book.rounds + game.rounds
+            losses = tally.losses.plus_linear(game.summed_costs, 0.0)
+            book = book.replace(
+                rounds=number,
+                played=None,
+                last_round=Round(number, played.point, Linear(game.last_cost.copy())),
+                tally=tally._replace(
+                    rounds=tally.rounds + game.rounds, paid=tally.paid + game.paid, losses=losses
+                ),
+            )
+        else:
+            self._back_off()
+        if self._has_acted:
+            state = state.replace(step=leader, is_overtaken=False)
+            book = book.replace(played=leader.point)
+        protocol.put(state, book)
+
+    def _has_moved(self) -> bool:
+        return bool(self._geometry.version != self._before[1].version)
+
+    def _back_off(self) -> bool:
+        self._wait, self._patience = self._patience, min(2 * self._patience + 1, _LONGEST_WAIT)
+        return False
+
+
+def _step_of(answer: rounds.Answer) -> Step:
+    return Step(answer.point.copy(), answer.value, answer.gradient.copy(), answer.gap)
