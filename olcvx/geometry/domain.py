@@ -14,6 +14,8 @@ from olcvx.sets.action_set import ActionSet
 
 # How many directions are tried for each rule, and for one that takes a semidefinite program each.
 _TRIES, _MATRIX_TRIES = 24, 3
+# A point breaks a rule if it lies outside by this share of the rule's size.
+_OUTSIDE = 1e-6
 
 
 def broken_on(K: ActionSet, sizes: Sizes) -> cp.Constraint | None:
@@ -35,7 +37,7 @@ def broken_on(K: ActionSet, sizes: Sizes) -> cp.Constraint | None:
                 return rule  # a convex function is above its tangent
             except SolveError:
                 break
-            if violation(rule, layout.values(point), sizes.of_rule(rule)) > 1e-6:
+            if violation(rule, layout.values(point), sizes.of_rule(rule)) > _OUTSIDE:
                 return rule
     return None
 

@@ -9,12 +9,22 @@ import scipy.sparse as sp
 from olcvx._util.arrays import Array, Mask
 from olcvx.errors import DeclarationError, SolveError, UnboundedError
 from olcvx.expressions import trees
-from olcvx.geometry.geometry import Geometry, reading_of, sizes_of
+from olcvx.geometry.geometry import Geometry, exact_sizes_of, is_R_in_x, reading_of
 from olcvx.geometry.span import declared_box, is_box, reach
 from olcvx.solvers.base import Step
 
 # How many entries `widths` solves for, where the constraints do not show their range.
 _MEASURED = 32
+# A radius, a pivot or a rise in R is rounding if it is this share of the numbers that it came from.
+_NO_RADIUS, _NO_PIVOT, _NO_RISE = 1e-7, 1e-12, 1e-9
+# A cost this many times R's size shows whether R outgrows every linear cost.
+_STEEP_COST = 1e3
+# The search for R's largest value takes these many ascents, while each gains this share.
+_ASCENTS, _LEAST_GAIN = 4, 1e-6
+# R's gradient is taken this share of the way to the centre, and this far to one side of any kink.
+_INWARDS, _ASIDE = 0.01, 1e-6
+# This share of a generic cost settles ties, which each method would break its own way.
+_TIE_BREAKER = 1e-3
 
 
 def _directions(geometry: Geometry) -> list[Array]:
@@ -67,7 +77,7 @@ def radius(geometry: Geometry) -> float:
     ends = [geometry.lowest(cost).point for cost in _directions(geometry)]
     ends += [geometry.lowest(centre - end).point for end in ends]
     farthest = max(float(np.linalg.norm(end - centre)) for end in ends)
-    return farthest if farthest > 1e-7 * np.linalg.norm(centre) else 1.0
+    return farthest if farthest > _NO_RADIUS * np.linalg.norm(centre) else 1.0
 
 
 def is_strongly_convex(geometry: Geometry) -> bool:
@@ -78,7 +88,7 @@ def is_strongly_convex(geometry: Geometry) -> bool:
         return bool(R.diagonal[loose].all())
     block = R.hessian()[loose][:, loose]
     try:
-        shifted = block - sp.diags_array(1e-12 * block.diagonal())
+        shifted = block - sp.diags_array(_NO_PIVOT * block.diagonal())
         return bool((qdldl.Solver(sp.csc_matrix(shifted)).factors()[1] > 0).all())
     except (RuntimeError, ValueError):  # a zero pivot
         return False
@@ -102,7 +112,12 @@ def _require_bounded_steps(geometry: Geometry) -> None:
         return
     for cost in _directions(geometry):
         try:
-            geometry.step(1e3 * (sizes_of(geometry).of_term(0) or 1.0) * cost * ~held[: model.size])
+            geometry.step(
+                _STEEP_COST
+                * (exact_sizes_of(geometry).of_term(0) or 1.0)
+                * cost
+                * ~held[: model.size]
+            )
         except UnboundedError:
             raise UnboundedError(
                 f"The step is unbounded for some costs: K is unbounded, and the regularizer "
@@ -125,32 +140,33 @@ def _range_of_R(geometry: Geometry) -> float:
     centre, units = geometry.centre, geometry.units
     largest, R = 0.0, reading_of(geometry).R
     # On a kink of R, rounding would choose the slope. So it is taken a little to one side.
-    aside = 1e-6 * units**2 * bool(R.kinks or R.unread)
+    aside = _ASIDE * units**2 * bool(R.kinks or R.unread)
     for generic in _directions(geometry):
         cost, height = generic, -np.inf
         # R is convex, so the extreme point along its gradient is at least as high.
-        for _ in range(4):
+        for _ in range(_ASCENTS):
             point, value = _pulled_in(geometry, geometry.lowest(cost), centre)
-            if not height + 1e-6 * abs(value - centre.value) < value < np.inf:
+            if not height + _LEAST_GAIN * abs(value - centre.value) < value < np.inf:
                 break
             height = value
             cost = (centre.point - point) / units**2
             with suppress(DeclarationError, SolveError, ValueError):
-                cost = -geometry.gradient_at(0.99 * point + 0.01 * centre.point + aside * generic)
+                cost = -geometry.gradient_at(
+                    point + _INWARDS * (centre.point - point) + aside * generic
+                )
             cost = np.where(np.isfinite(cost), cost, 0)
-            # A trace of the generic cost settles ties, which each method would break its own way.
-            cost = cost + 1e-3 * np.abs(cost * units).max() * generic
+            cost = cost + _TIE_BREAKER * np.abs(cost * units).max() * generic
         largest = max(largest, height - centre.value)
-    if largest > 1e-9 * abs(centre.value) + 10 * centre.gap:
+    if largest > _NO_RISE * abs(centre.value) + 10 * centre.gap:
         return largest
-    return sizes_of(geometry).of_term(0) or 1.0
+    return exact_sizes_of(geometry).of_term(0) or 1.0
 
 
 def _pulled_in(geometry: Geometry, extreme: Step, centre: Step) -> tuple[Array, float]:
     """An extreme point and R there, or a point just inside if R has a barrier."""
     is_finite = np.isfinite(extreme.value) and not reading_of(geometry).R.has_barrier
-    if is_finite or not geometry.R_is_in_x:
+    if is_finite or not is_R_in_x(geometry):
         return extreme.point, extreme.value
-    point = 0.99 * extreme.point + 0.01 * centre.point
+    point = extreme.point + _INWARDS * (centre.point - extreme.point)
     model = reading_of(geometry)
     return point, model.R_value(model.padded(point, model.declared))

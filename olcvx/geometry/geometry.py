@@ -29,6 +29,9 @@ from olcvx.solvers.reading.model import Declaration, Model
 
 Measured = TypeVar("Measured")
 
+# A point may lie outside R's domain by this share of an entry's size.
+_ROUNDING = 1e-9
+
 
 class Geometry:
     """The problem  argmin over x in K of  c·x + R(x),  read once and solved for any cost c.
@@ -85,19 +88,9 @@ class Geometry:
         return self._declaration.parameters
 
     @property
-    def parameter_values(self) -> list[Array]:
-        """Their values when they were last looked at."""
-        return list(self._stepper.values.values())
-
-    @property
     def domain(self) -> list[cp.Constraint]:
         """The constraints that hold wherever R and the penalty are finite."""
         return [rule for term in self._declaration.terms for rule in term.domain]
-
-    @property
-    def R_is_in_x(self) -> bool:
-        """Whether R depends on the action alone, and on no auxiliary variable."""
-        return self._declaration.R_is_in_x
 
     @property
     def version(self) -> int:
@@ -109,13 +102,8 @@ class Geometry:
 
     @property
     def units(self) -> Array:
-        """Each entry's natural size, as a flat vector. It follows a change of unit exactly."""
+        """Each entry's natural size, as a flat vector, at the Parameters' present values."""
         return exact_sizes_of(self).entries[: self.K.layout.size].copy()
-
-    @property
-    def cuts_K(self) -> bool:
-        """Whether R or the penalty was found infinite on part of K, which is then left out."""
-        return self.measured(_broken_rule) is not None
 
     def measured(self, measure: Callable[["Geometry"], Measured]) -> Measured:
         """`measure(geometry)`, taken once for this K and R, and again if a Parameter moves."""
@@ -128,7 +116,7 @@ class Geometry:
             return known[measure][1]
 
     def prepare(self) -> None:
-        """Make ready for many steps: certify the method on probing costs, and warn if `cuts_K`."""
+        """Make ready for many steps: certify the method on probing costs, and warn if R cuts K."""
         if (rule := self.measured(_broken_rule)) is not None:
             warn(
                 f"The regularizer's domain cuts K: it needs {as_typed(rule)}, which K does not "
@@ -221,7 +209,10 @@ class Geometry:
         model = reading_of(self)
         z = model.padded(point, model.declared)
         lower, upper = model.R.domain
-        value, rounding = model.R_value(z), 1e-9 * sizes_of(self).entries
+        value, rounding = model.R_value(z), _ROUNDING * sizes_of(self).entries
+        if self._shared.checks.misreading:
+            scales = frame_of(self)[0].scales_at(np.zeros(0))
+            return self._shared.checks.certificate.value_of_R(z, scales)
         if (
             (z < lower - rounding).any()
             or (z > upper + rounding).any()
@@ -288,21 +279,9 @@ class Geometry:
         with self._lock:
             return explanation.explain(*self._current().dispatcher(), has_R=self.R is not None)
 
-    def internals(self) -> tuple[Frame, dict[int, Array]]:
-        """The declaration in the units that it is solved in, and the Parameters' values.
-
-        Their members may change from one release to the next.
-        """
-        with self._lock:
-            stepper = self._current()
-            return stepper.frame(), stepper.values
-
-    def _exact_sizes(self) -> Sizes:
-        return self._shared.frames.exact_sizes(self._stepper.values)
-
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: getattr(self, name) for name in ("K", "R", "penalty", "solver", "method")}
-        return {"kept": kept, "values": self.parameter_values, "version": self._stepper.version}
+        return {"kept": kept, "values": last_values_of(self), "version": self._stepper.version}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state["kept"])
@@ -324,20 +303,57 @@ class Geometry:
         return f"Geometry(R = {as_typed(self.R)}) on {self.K!r}"
 
 
+def _parts_of(geometry: Geometry) -> tuple[Shared, Stepper]:
+    """The door by which this module's functions reach a geometry's parts."""
+    return geometry._shared, geometry._stepper  # noqa: SLF001
+
+
+def frame_of(geometry: Geometry) -> tuple[Frame, dict[int, Array]]:
+    """The declaration in the units that it is solved in, and the Parameters' present values."""
+    shared, stepper = _parts_of(geometry)
+    with shared.lock:
+        return stepper.refreshed().frame(), stepper.values
+
+
 def reading_of(geometry: Geometry) -> Model:
     """What the declaration amounts to, in the user's units and at the Parameters' values."""
-    frame, values = geometry.internals()
+    frame, values = frame_of(geometry)
     return frame.model_as_given(values)
 
 
 def sizes_of(geometry: Geometry) -> Sizes:
-    """The natural size of each entry, constraint and term."""
-    return geometry.internals()[0].sizes
+    """The natural size of each entry, constraint and term, to within a factor of about 16.
+
+    It is quick, and serves for tolerances. What sets an action needs `exact_sizes_of`.
+    """
+    return frame_of(geometry)[0].sizes
 
 
 def exact_sizes_of(geometry: Geometry) -> Sizes:
-    """The same, from the Parameters' present values alone. A move costs it milliseconds."""
-    return geometry.measured(Geometry._exact_sizes)  # noqa: SLF001
+    """The sizes from the Parameters' present values alone. After a move they take a millisecond."""
+    shared, stepper = _parts_of(geometry)
+    with shared.lock:
+        return shared.frames.exact_sizes(stepper.refreshed().values)
+
+
+def last_values_of(geometry: Geometry) -> list[Array]:
+    """The Parameters' values when they were last looked at."""
+    return list(_parts_of(geometry)[1].values.values())
+
+
+def is_R_in_x(geometry: Geometry) -> bool:
+    """Whether R depends on the action alone, and on no auxiliary variable."""
+    return _parts_of(geometry)[0].given.R_is_in_x
+
+
+def is_misread(geometry: Geometry) -> bool:
+    """Whether the certificate has shown that `reading_of` is wrong."""
+    return _parts_of(geometry)[0].checks.misreading is not None
+
+
+def cuts_K(geometry: Geometry) -> bool:
+    """Whether R or the penalty was found infinite on part of K, which is then left out."""
+    return geometry.measured(_broken_rule) is not None
 
 
 def _broken_rule(geometry: Geometry) -> cp.Constraint | None:

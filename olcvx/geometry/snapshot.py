@@ -8,7 +8,7 @@ import numpy as np
 from olcvx._util.arrays import Array
 from olcvx.errors import DeclarationError, InputError
 from olcvx.expressions import trees
-from olcvx.geometry.geometry import Geometry
+from olcvx.geometry.geometry import Geometry, last_values_of
 from olcvx.sets.action_set import ActionSet
 
 
@@ -18,7 +18,7 @@ class GeometrySnapshot:
     def __init__(self, geometry: Geometry) -> None:
         self._live = geometry
         self._parameters = geometry.parameters
-        self._values: list[Array] = geometry.parameter_values
+        self._values: list[Array] = last_values_of(geometry)
         with suppress(DeclarationError):  # a Parameter that has lost its value keeps its last one
             self._values = self._present_values()
 

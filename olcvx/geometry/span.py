@@ -7,15 +7,17 @@ import scipy.linalg
 
 from olcvx._util.arrays import Array, Mask
 from olcvx.errors import UnboundedError
-from olcvx.geometry.geometry import Geometry
+from olcvx.geometry.geometry import Geometry, frame_of, is_misread
 from olcvx.solvers.reading.model import Model
 
 # Equations are factored as a dense matrix, of at most this many entries.
 _DENSE_LIMIT = 4_000_000
+# Rows are scaled to a largest entry near 1, so the least singular value that counts is absolute.
+_RANK = 1e-10
 
 
 def _in_units(geometry: Geometry) -> tuple[Model, Array]:
-    frame, values = geometry.internals()
+    frame, values = frame_of(geometry)
     return frame.model(values), frame.units[: frame.size]
 
 
@@ -23,6 +25,8 @@ def declared_box(geometry: Geometry) -> tuple[Array, Array]:
     """Bounds on the entries of x that can be read off K and R's domain, with no solve."""
     model, units = _in_units(geometry)
     own, size = model.polyhedron, model.size
+    if is_misread(geometry):
+        return np.full(size, -np.inf), np.full(size, np.inf)
     lower, upper = own.implied_bounds
     return np.maximum(lower, own.lower)[:size] * units, np.minimum(upper, own.upper)[:size] * units
 
@@ -30,7 +34,7 @@ def declared_box(geometry: Geometry) -> tuple[Array, Array]:
 def is_box(geometry: Geometry) -> bool:
     """Whether `declared_box` is all there is to K."""
     polyhedron = _in_units(geometry)[0].feasible
-    return polyhedron is not None and not polyhedron.b.size
+    return polyhedron is not None and not polyhedron.b.size and not is_misread(geometry)
 
 
 def support(geometry: Geometry, direction: Array) -> float:
@@ -71,13 +75,12 @@ def hull_of(geometry: Geometry) -> Hull:
     """The affine set that K's linear equations describe; all of space if they are too many."""
     model, units = _in_units(geometry)
     own, size = model.polyhedron, model.size
-    fixed = (own.lower == own.upper)[:size]
+    fixed = (own.lower == own.upper)[:size] & (not is_misread(geometry))
     rows = own.A[own.equal]
-    if not 0 < rows.shape[0] * rows.shape[1] <= _DENSE_LIMIT:
+    if is_misread(geometry) or not 0 < rows.shape[0] * rows.shape[1] <= _DENSE_LIMIT:
         return Hull(np.zeros((0, size)), fixed)
     equations, auxiliary = rows[:, :size].toarray() * ~fixed, rows[:, size:].toarray()
     if auxiliary.any():
         equations = scipy.linalg.null_space(auxiliary.T).T @ equations
-    # Rows are scaled to a largest entry near 1, so the threshold can be absolute.
     _, sizes, normals = np.linalg.svd(equations, full_matrices=False)
-    return Hull(np.linalg.qr((normals[sizes > 1e-10] / units).T)[0].T, fixed)
+    return Hull(np.linalg.qr((normals[sizes > _RANK] / units).T)[0].T, fixed)

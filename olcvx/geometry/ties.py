@@ -24,6 +24,8 @@ _PIVOTING_LIMIT = 5_000_000
 _MARGIN = 1e-3
 # As shares of the objective's size: a loss that is still a tie, and a weight on R that breaks ties.
 _TIE, _TIE_BREAKER = 1e-9, 1e-5
+# Two points are one if they differ by this share of their size.
+_SAME = 1e-12
 
 
 class ByVertices:
@@ -108,6 +110,8 @@ def _least_R(centre: Centre, face: Model, cost: Array, optimum: Step, margin: fl
     except SolveError:
         return optimum  # as where R is infinite on the whole face
     point = least.point[: cost.size]
+    if np.abs(least.point - optimum.point).max() <= _SAME * np.abs(optimum.point).max():
+        return optimum  # a degenerate vertex, whose entries are the more exact
     loss = float(cost @ (point - optimum.point[: cost.size]))
     is_tie = loss <= optimum.gap + 10 * _TIE * np.abs(cost).max() * (1 + np.abs(point).sum())
     if not is_tie or (margin and least.value > optimum.value - margin * (1 + abs(least.value))):

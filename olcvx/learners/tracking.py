@@ -8,7 +8,7 @@ import numpy as np
 
 from olcvx._util.arrays import Array
 from olcvx.errors import InputError
-from olcvx.geometry.geometry import Geometry
+from olcvx.geometry.geometry import Geometry, is_R_in_x
 from olcvx.learners.ensemble import Ensemble
 from olcvx.learners.parts.driver import VALUE_ROUNDING, DriverState, divergence
 from olcvx.learners.parts.regularized import leader_of
@@ -91,7 +91,7 @@ class Vote(Ensemble):
 
 
 def _is_steep(geometry: Geometry) -> bool:
-    return bool(geometry.domain) and geometry.R_is_in_x
+    return bool(geometry.domain) and is_R_in_x(geometry)
 
 
 def _fixed_share(state: Any, geometry: Geometry, x: Step, share: float) -> DriverState:

@@ -9,7 +9,7 @@ import numpy as np
 from olcvx._util.arrays import Array
 from olcvx.errors import OlcvxError, UnboundedError
 from olcvx.expressions import trees
-from olcvx.geometry.geometry import Geometry
+from olcvx.geometry.geometry import Geometry, is_R_in_x
 from olcvx.learners.parts.records import Objective
 from olcvx.learners.primal_dual import PrimalDual
 from olcvx.losses import Loss
@@ -48,7 +48,7 @@ def regularized(run: Run, rounds: set[int], actions: Array) -> dict[int, Objecti
     a subclass of RFTL or after a Parameter has changed.
     """
     entries, geometry = run.record.entries, run.record.geometry
-    if geometry.penalty is not None or not geometry.R_is_in_x or geometry.R is None:
+    if geometry.penalty is not None or not is_R_in_x(geometry) or geometry.R is None:
         return None
     tolerance = 1e-3 * np.ptp(actions, axis=0).max() + 1e-5 * np.abs(actions).max() + 1e-7
     found = {}

@@ -13,7 +13,7 @@ from olcvx._util.arrays import Array, Indices
 from olcvx._util.checks import whole_number
 from olcvx.errors import InputError, OlcvxError, UnboundedError
 from olcvx.expressions.layout import Action
-from olcvx.geometry.geometry import Geometry
+from olcvx.geometry.geometry import Geometry, cuts_K
 from olcvx.learners.parts.inputs import flat_in_order
 from olcvx.losses.hindsight import Hindsight
 from olcvx.losses.labels import as_pandas, is_pandas, rows_of
@@ -99,7 +99,7 @@ class Run:
             name += ", within budget"
         elif self.record.totals.ledger:
             name += ", though no action keeps the budget"
-        if self.record.geometry.cuts_K:
+        if cuts_K(self.record.geometry):
             name += " within the regularizer's domain, which is only part of K"
         if self.set_moved:
             name += " in K as it stood at the end (K moved during the run)"

@@ -3,6 +3,7 @@
 import copy
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from math import isnan
 from typing import TYPE_CHECKING, Any, Self
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from olcvx._util.arrays import Array, as_array
 from olcvx._util.checks import positive_number, whole_number
-from olcvx.errors import DeclarationError, EmptySetError
+from olcvx.errors import DeclarationError, EmptySetError, SolveError
 from olcvx.expressions import trees
 from olcvx.expressions.layout import Action, Layout
 from olcvx.expressions.notation import as_typed
@@ -30,7 +31,9 @@ if TYPE_CHECKING:
 
 # Beyond this, one action alone takes gigabytes to compile.
 _MOST_ENTRIES = 20_000_000
-_DERIVED = ("geometry", "compiled", "_screen", "integers")
+# A point is in K if it breaks no constraint by more than this share of the constraint's size.
+_OUTSIDE = 1e-6
+_DERIVED = ("geometry", "compiled", "_screen", "_euclidean", "integers")
 _TWO_ORACLES = (
     "A set with an oracle cannot have boolean or integer variables too. Declare the variables "
     "as continuous and draw with K.sample, or write out the constraints and leave oracle= out."
@@ -173,8 +176,13 @@ class ActionSet:
         return self.layout.unflatten(vertices[as_generator(rng).choice(shares.size, p=shares)])
 
     def argmin(self, cost: Action) -> Action:
-        """A point of the set with the least linear cost."""
-        return self.geometry.argmin(cost)
+        """A point of the set with the least linear cost.
+
+        Among ties it is the one nearest the origin, unless an oracle or an integer solver picks.
+        """
+        return (self.geometry if self.oracle or self.hull else self._euclidean).argmin(
+            cost, weight=0
+        )
 
     def contains(self, point: Action, *, tolerance: float | None = None) -> bool:
         """Whether `point` obeys every constraint, to within a millionth of the constraint's size.
@@ -186,7 +194,9 @@ class ActionSet:
         from olcvx.geometry.geometry import sizes_of
 
         flat, is_relative = self.layout.flatten(point), tolerance is None
-        limit = 1e-6 if tolerance is None else positive_number(tolerance, "tolerance", or_zero=True)
+        limit = (
+            _OUTSIDE if tolerance is None else positive_number(tolerance, "tolerance", or_zero=True)
+        )
         is_unsure = len(self.variables) > len(self.layout.variables)
         if self.integers is None:
             is_unsure |= self.hull is not None
@@ -203,7 +213,25 @@ class ActionSet:
         if not is_unsure:
             return True
         units = sizes_of(self.geometry).entries[: flat.size] if is_relative else 1.0
+        if not self.is_discrete:
+            # A projection is compiled once, and settles all but the points just outside.
+            with suppress(SolveError):
+                step = self._euclidean.step(-flat)
+                if (np.abs(flat - step.point) <= limit * units).all():
+                    return True
+                doubt = limit * units + _OUTSIDE * sizes_of(self.geometry).entries[: flat.size]
+                if (
+                    np.linalg.norm(flat - step.point)
+                    > np.linalg.norm(doubt) + (2 * step.gap) ** 0.5
+                ):
+                    return False
         return self._distance_to(flat, units) <= limit
+
+    @cached_property
+    def _euclidean(self) -> "Geometry":
+        from olcvx.geometry.geometry import Geometry
+
+        return Geometry(self, cp.sum_squares(self.layout.vector()) / 2)
 
     @cached_property
     def _screen(self) -> AffineScreen:
@@ -239,7 +267,7 @@ class ActionSet:
 
     @cached_property
     def geometry(self) -> "Geometry":
-        """The set with no regularizer, which answers `argmin`."""
+        """The set with no regularizer, whose steps are linear."""
         from olcvx.geometry.geometry import Geometry
 
         return Geometry(self, None)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import olcvx as ol
+from olcvx.geometry.geometry import cuts_K
 
 
 def test_a_penalty_and_a_constraint_with_the_same_kink_stay_apart():
@@ -75,9 +76,9 @@ def test_a_domain_that_cuts_K_is_announced():
     K = ol.ActionSet(x, [cp.sum(x) == 1, cp.abs(x) <= 1])
     with pytest.warns(ol.OlcvxWarning, match="domain cuts K"):
         ol.play(ol.RFTL(K, ol.entropy), [[0, 1, 2]] * 20)
-    assert ol.Geometry(K, ol.entropy).cuts_K
-    assert not ol.Geometry(K, ol.euclidean).cuts_K
-    assert not ol.Geometry(K.where(2 * x >= 0.1), ol.entropy).cuts_K
+    assert cuts_K(ol.Geometry(K, ol.entropy))
+    assert not cuts_K(ol.Geometry(K, ol.euclidean))
+    assert not cuts_K(ol.Geometry(K.where(2 * x >= 0.1), ol.entropy))
 
 
 def test_a_huge_set_is_refused_before_it_is_built():

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+import scs
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
@@ -80,3 +81,27 @@ def test_an_empty_set_is_named_each_time_and_can_be_mended():
             geometry.argmin(np.zeros(3))
     cap.value = 1.0
     assert_allclose(geometry.argmin(np.zeros(3)), 1 / 3)
+
+
+SHARES = np.array([0.3, 0.5, 0.2])
+# Sets with one point and no interior, where no multipliers exist.
+POINTS = {
+    "square": lambda x: [cp.sum_squares(x - SHARES) <= 0],
+    "divergence": lambda x: [cp.sum(x) == 1, cp.sum(cp.kl_div(x, SHARES)) <= 0],
+    "least variance": lambda x: [cp.sum(x) == 1, cp.quad_form(x, np.diag(1 / SHARES)) <= 1],
+}
+
+
+@pytest.mark.parametrize("name", POINTS)
+def test_a_set_with_no_interior_gives_its_point_and_prints_nothing(name, capfd):
+    x = cp.Variable(3)
+    geometry = ol.Geometry(ol.ActionSet(x, POINTS[name](x)), ol.euclidean)
+    assert_allclose(geometry.argmin([1, -2, 0.5]), SHARES, atol=1e-4)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_warnings_of_scs_are_not_printed(monkeypatch, capsys):
+    solve = scs.solve
+    monkeypatch.setattr(scs, "solve", lambda *a, **k: solve(*a, **k | {"verbose": True}))
+    assert_allclose(ol.Geometry(ol.ball(2), ol.euclidean, "SCS").argmin([3, 4]), [-0.6, -0.8])
+    assert capsys.readouterr().out == ""

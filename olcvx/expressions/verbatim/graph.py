@@ -21,8 +21,8 @@ from olcvx.expressions.verbatim.values import (
     value_of,
 )
 
-# An atom's slope is taken over this share of its arguments' sizes, to find its own size.
-_CHORD = 1e-3
+# An atom's slope is taken over these shares of its arguments' sizes, to find its own size.
+_CHORDS = (1e-3, 0.1)
 # An entry is rounding if it is this small beside the terms that it sums.
 _ROUNDING = 1e-14
 # A longer running sum is kept as an atom, since its matrix is dense.
@@ -219,12 +219,13 @@ class Evaluation:
         if not isinstance(node.atom, Elementwise):
             moves = {i: m * rng.normal(size=m.shape) / m.size**0.5 for i, m in moves.items()}
         size = np.where(np.isfinite(value), np.abs(value), 0)
-        for length in (_CHORD, -_CHORD):
-            moved = [
-                u + length * moves[i] if i in moves else u
-                for i, u in enumerate(self.arguments(node))
-            ]
-            slope = np.abs(value_of(node.atom, moved) - value) / _CHORD
+        for length in _CHORDS:
+            rises = []
+            for step in (length, -length):
+                given = enumerate(self.arguments(node))
+                moved = [u + step * moves[i] if i in moves else u for i, u in given]
+                rises.append(np.abs(value_of(node.atom, moved) - value))
+            slope = np.fmin(*rises) / length  # the steeper side of exp, say, has no limit
             size = np.maximum(size, np.where(np.isfinite(slope), slope, 0))
         return np.where(size > 0, size, fallback)
 

@@ -11,6 +11,7 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.quad_form import QuadForm
 
 from olcvx._util.arrays import Array, Indices, Mask
+from olcvx._util.quiet import quiet
 from olcvx.expressions import trees
 from olcvx.expressions.compiler import COMPILING
 from olcvx.expressions.verbatim.graph import (
@@ -109,7 +110,12 @@ class PlainProblem:
         if metric is not None:
             own = self._moves[: len(metric)]
             objective = objective + cp.quad_form(own, cp.psd_wrap(curvature / size)) / 2
-        with COMPILING, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with (
+            COMPILING,
+            quiet(),
+            warnings.catch_warnings(action="ignore"),
+            np.errstate(all="ignore"),
+        ):
             problem = cp.Problem(cp.Minimize(objective), self._rules)
             try:
                 problem.solve(**options)

@@ -14,7 +14,7 @@ from olcvx.errors import DeclarationError, EmptySetError, SolveError
 from olcvx.expressions.program import Program, intersect
 from olcvx.geometry import extent
 from olcvx.geometry.barrier.cones import Cone, cones_of
-from olcvx.geometry.geometry import Geometry
+from olcvx.geometry.geometry import Geometry, frame_of
 from olcvx.solvers.reading.polyhedron import EMPTY
 
 # A step factors a dense matrix over the columns of K's cone program.
@@ -112,7 +112,7 @@ def _program_of(geometry: Geometry) -> tuple[Program, Array]:
             _NONE + "it is known only through its oracle. Write its constraints out."
         )
     _require_small(sum(variable.size for variable in geometry.K.variables))
-    frame, values = geometry.internals()
+    frame, values = frame_of(geometry)
     model = frame.model(values)
     own = model.polyhedron
     _require_small(own.width)

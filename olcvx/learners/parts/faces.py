@@ -10,7 +10,7 @@ import numpy as np
 
 from olcvx._util.arrays import Array, Mask
 from olcvx.errors import SolveError
-from olcvx.geometry.geometry import Geometry, reading_of, sizes_of
+from olcvx.geometry.geometry import Geometry, exact_sizes_of, reading_of
 from olcvx.geometry.span import declared_box, hull_of
 from olcvx.learners.parts.lengths import ROUNDING
 from olcvx.learners.parts.records import Objective
@@ -67,7 +67,7 @@ class _Scales(NamedTuple):
 def _scales(geometry: Geometry) -> _Scales:
     (lower, upper), units = declared_box(geometry), geometry.units
     return _Scales(
-        units, sizes_of(geometry).of_term(0), (1.0 * (lower >= 0) - (upper <= 0)) / units
+        units, exact_sizes_of(geometry).of_term(0), (1.0 * (lower >= 0) - (upper <= 0)) / units
     )
 
 

@@ -24,20 +24,13 @@ def checked_action(K: ActionSet, action: Any, what: str) -> Array:
     if flat.size != K.layout.size:
         raise InputError(f"{what} has {flat.size} entries, but x has {K.layout.size}.")
     require_finite(flat, what)
-    # Where `contains` cannot read the answer off, it compiles a problem; a projection is cached.
-    can_be_read = K.hull is None and len(K.variables) == len(K.layout.variables)
-    if can_be_read and K.contains(K.layout.unflatten(flat)):
+    if K.contains(K.layout.unflatten(flat)):
         return flat
-    nearest = K.geometry.measured(_projector).step(-flat).point
-    is_near = (np.abs(flat - nearest) <= _OUTSIDE * np.maximum(K.units, np.abs(nearest))).all()
-    if is_near or (not can_be_read and K.contains(K.layout.unflatten(flat))):
+    nearest = Geometry(K, euclidean).step(-flat).point
+    if (np.abs(flat - nearest) <= _OUTSIDE * np.maximum(K.units, np.abs(nearest))).all():
         return flat
     shown, near = (np.array2string(x, precision=6, threshold=8) for x in (flat, nearest))
     raise InputError(f"{what}, {shown}, lies outside K. The nearest point of K is {near}.")
-
-
-def _projector(geometry: Geometry) -> Geometry:
-    return Geometry(geometry.K, euclidean)
 
 
 def flat_in_order(K: ActionSet, action: Action, known: Labels | None, what: str) -> Array:

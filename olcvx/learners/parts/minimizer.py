@@ -7,7 +7,7 @@ import numpy as np
 
 from olcvx._util.arrays import Array
 from olcvx.errors import InputError
-from olcvx.geometry.geometry import Geometry, reading_of
+from olcvx.geometry.geometry import Geometry, is_R_in_x, reading_of
 from olcvx.geometry.span import Hull, hull_of
 from olcvx.learners.parts.penalty import Penalty
 from olcvx.learners.parts.records import Objective
@@ -88,7 +88,7 @@ class Minimizer:
 
     def value_at(self, u: Array) -> float:
         """R at u, or infinity where it has no value that a bound could use."""
-        if not self.geometry.R_is_in_x or reading_of(self.geometry).R.has_barrier:
+        if not is_R_in_x(self.geometry) or reading_of(self.geometry).R.has_barrier:
             return inf
         try:
             return self.geometry.value_at(u)

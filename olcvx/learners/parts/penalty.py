@@ -7,7 +7,7 @@ import numpy as np
 from olcvx._util.arrays import Array
 from olcvx.errors import InputError
 from olcvx.expressions import trees
-from olcvx.geometry.geometry import Geometry
+from olcvx.geometry.geometry import Geometry, sizes_of
 from olcvx.losses import ExpressionLoss, Loss, in_action
 from olcvx.solvers.base import Step
 
@@ -39,7 +39,8 @@ class Penalty:
     def sparsified(self, step: Step) -> Step:
         """The step with 0 for each entry that a solver left within its rounding of a kink at 0."""
         size = np.abs(step.point)
-        if not ((size > 0) & (size <= _ROUNDING * self._geometry.units)).any():
+        rough_units = sizes_of(self._geometry).entries[: size.size]
+        if not ((size > 0) & (size <= _ROUNDING * rough_units)).any():
             return step
         return step._replace(point=np.where(size <= self._grain, 0.0, step.point))
 

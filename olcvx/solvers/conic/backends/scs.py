@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from olcvx._util.arrays import Array
+from olcvx._util.quiet import quiet
 from olcvx.expressions.program import KINDS
 from olcvx.solvers.conic.backends.base import Answer, Backend, Verdict, by_column
 
@@ -44,9 +45,10 @@ class Scs(Backend):
 
         back, data, cones = self._data
         options = options | {"linear_solver": "qdldl"}  # the default, MKL, is slow to set up
-        found = scs.solve(
-            data | {"P": P, "c": q}, cones, verbose=False, eps_infeas=1e-10, **options
-        )
+        with quiet():
+            found = scs.solve(
+                data | {"P": P, "c": q}, cones, verbose=False, eps_infeas=1e-10, **options
+            )
         if found["info"]["status_val"] == scs.SIGINT:
             raise KeyboardInterrupt  # SCS catches Ctrl-C itself
         verdicts: dict[int, Verdict] = {1: "point", 2: "point", -1: "unbounded", -2: "empty"}
