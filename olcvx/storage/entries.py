@@ -31,14 +31,15 @@ class Entries:
         starts = np.cumsum([0, *map(prod, shapes)])
         parts = dict(zip(saved["names"] or [None], zip(starts, shapes, strict=False), strict=True))
         given = {} if labels is None else _axes_in(labels, layout)
-        axes, sources = {}, []
+        axes: dict[Any, Any] = {}
+        sources = []
         for key, shape in zip(layout.names or [None], layout.shapes, strict=True):
             if (part := parts.get(key if key is None else str(key))) is None:
                 sources.append(np.full(prod(shape), -1))
                 axes |= {key: given[key]} if key in given else {}
                 continue
             before = known.axes.get(key) if known else None
-            sources.append(_sources(*part, shape, before, given.get(key)))
+            sources.append(_sources(part[0], part[1], shape, before, given.get(key)))
             if now := given.get(key) or (before if part[1] == shape else None):
                 axes[key] = now
         self.source, self._size = np.concatenate(sources), int(starts[-1])

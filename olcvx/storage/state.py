@@ -101,7 +101,7 @@ def load(learner: Stateful, path: file.Source, *, adapt: bool = False, labels: A
     return notes
 
 
-def _entries_for(learner: Stateful, node: dict[str, Any], labels: Any) -> Entries:
+def _entries_for(learner: Stateful, node: Any, labels: Any) -> Entries:
     known = None
     for each in _nodes_in(node):
         if known is None and each.get("class") == "Labels" and "fields" in each:
@@ -367,6 +367,7 @@ class _StateReader(Reader):
         self._owners.append(learner)
         inner = len(self.changes)
         then, now = self.decode(node["parameters"], None, place), _parameter_values(learner)
+        attributes: dict[str, Any]
         if self._version < 3 and (migrate := optional(learner, "from_earlier_format")):
             book, stored = self._plain_fields(node, place)
             own, attributes, others = migrate(stored), {}, {}

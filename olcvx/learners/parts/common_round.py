@@ -63,8 +63,6 @@ def _has_common_rounds(protocol: Any) -> bool:
     kind: Any = type(learner)
     if driver is None or not _is_plain(kind) or saved_attributes(learner):
         return False
-    if not hasattr(learner.geometry, "compiled"):
-        return False
     rate, K = protocol.own.rate, learner.K
     is_steady = isinstance(rate, Tuned) or (isinstance(rate, Given) and not callable(rate.eta))
     has_options = driver.hints is not None or driver.forgetting < 1 or driver.minimizer.penalty
@@ -131,13 +129,13 @@ class CommonRounds:
         protocol.own = state = state.replace(leader=leader)
         if book.played is not None and book.played is not leader.point:
             return False
+        if game.is_greedy and isinstance(state.rate, Tuned):
+            game.centre_gradient = self._geometry.centre.gradient.copy()
         if (step := self._geometry.compiled()) is None:
             return self._back_off()
         rate, least, room = state.rate, 0.0, inf
         if isinstance(rate, Tuned) and self._has_parameters and state.stability is None:
             least, room = (0.0, -inf) if rate.least is None else (rate.least, OUTGROWN * rate.scale)
-        if game.is_greedy and isinstance(rate, Tuned):
-            game.centre_gradient = self._geometry.centre.gradient.copy()
         game.total[:], game.level[:], game.summed_costs[:] = state.total, state.level, 0.0
         game.leader.point[:], game.leader.gradient[:] = leader.point, leader.gradient
         game.leader.update(value=leader.value, gap=leader.gap)

@@ -43,7 +43,7 @@ def before_acting(name: str) -> Callable[[_Method], _Method]:
 
 
 @cache
-def _readers_of(kind: type) -> dict[str, Callable[[Any, Any], None]]:
+def _readers_of(kind: Any) -> dict[str, Callable[[Any, Any], None]]:
     members = (member for base in kind.__mro__[::-1] for member in vars(base).values())
     return {each.takes_context: each for each in members if hasattr(each, "takes_context")}
 
@@ -82,7 +82,7 @@ class Protocol(Holder):
     def takes(self, name: str) -> bool:
         """Whether this learner, or one inside it, takes `predict(name=...)`."""
         members = told_with(self.learner)
-        return name in _readers_of(type(self.learner)) or any(
+        return name in _readers_of(self.learner.__class__) or any(
             member.protocol.takes(name) for member in members
         )
 
@@ -125,7 +125,7 @@ class Protocol(Holder):
     def tell(self, name: str, value: Any) -> bool:
         """Hand one item of context to all in the stack that take it, and say whether any does."""
         takers = [member.protocol.tell(name, value) for member in told_with(self.learner)]
-        if (reader := _readers_of(type(self.learner)).get(name)) is not None:
+        if (reader := _readers_of(self.learner.__class__).get(name)) is not None:
             self.run(reader, self.learner, value)
         elif not any(takers):
             return False

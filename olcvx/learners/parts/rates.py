@@ -112,6 +112,7 @@ def _curvature_of_R(geometry: Geometry) -> float:
     for cost in (geometry.units, -geometry.units):
         step = geometry.step(cost / (cost @ cost))
         if (move := step.point - centre.point).any() and step.gradient is not None:
+            assert centre.gradient is not None
             found = float((step.gradient - centre.gradient) @ move / (move @ move))
             if found > 0:
                 return found
