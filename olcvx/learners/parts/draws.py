@@ -5,7 +5,6 @@ is drawn. Successive draws are maximally coupled, as in the shrinking dartboard 
 Winzen, 2010), so the choice changes with the least probability that the two mixes permit.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -39,7 +38,7 @@ class Choice(NamedTuple):
     mean: Array
     """The point of the hull that the learner chose, and is charged for."""
     sample: Array
-    """A random allowed point that equals `mean` on average, with its auxiliary entries."""
+    """A random allowed point that equals `mean` on average."""
     point: Array
     """What is played: the sample, or the allowed point nearest the mean."""
     is_nearest: bool = False
@@ -78,17 +77,17 @@ class Draws(NamedTuple):
         members = [each.protocol for each in _on_same_set(learner)]
         seeds = (each.book.draws.seed for each in members if each.book.draws.seed is not None)
         mix = _mix(K.integers, K.units, mean, before and before.mix, *_sources(members))
-        sample = _coupled(K.integers, mix, before, generator(next(seeds, 0), number, _ROLE))
+        sample = _coupled(mix, before, mean.size, generator(next(seeds, 0), number, _ROLE))
         point, is_nearest = sample, False
         if self.rounding < self.curvature:
             with suppress(SolveError):  # a limited solve may find no point
-                point, is_nearest = K.integers.nearest(mean), True
-        last = Choice(number, mean, sample, point[: mean.size], is_nearest, mix)
+                point, is_nearest = K.integers.nearest(mean)[: mean.size], True
+        last = Choice(number, mean, sample, point, is_nearest, mix)
         return self._replace(last=last, earlier=before)
 
     def after_paying(self, choice: Choice, loss: Loss) -> "Draws":
         """With the loss of that choice's round."""
-        mean, sample, curvature = choice.mean, choice.sample[: choice.mean.size], 0.0
+        mean, sample, curvature = choice.mean, choice.sample, 0.0
         expected = loss.value(mean)
         surplus = float(loss.value(choice.point) - expected)
         if type(loss) is not Linear:
@@ -165,26 +164,15 @@ def _mix(
     return Pool(mix.vertices, mix.shares, 0.0, oracle.values())
 
 
-def _coupled(
-    oracle: IntegerOracle, mix: Pool, before: Choice | None, rng: np.random.Generator
-) -> Array:
-    """A draw from the mix that keeps the last one's whole numbers as often as it can."""
-    # Points with the same whole numbers form a convex set, so their average is allowed too.
-    keys = [point[oracle.whole].tobytes() for point in mix.points]
-    new, old = _shares_by_key(oracle, mix), {}
-    key, chance = None, rng.random()
+def _coupled(mix: Pool, before: Choice | None, size: int, rng: np.random.Generator) -> Array:
+    """A draw from the mix that keeps the last one with probability min(1, new share / old share)."""
+    points, old = mix.points[:, :size], np.zeros(mix.shares.size)
     if before and before.mix:
-        old, key = _shares_by_key(oracle, before.mix), before.sample[oracle.whole].tobytes()
-    if key is None or chance * old[key] >= new.get(key, 0.0):
-        gains = np.array([max(share - old.get(each, 0.0), 0.0) for each, share in new.items()])
-        key = list(new)[rng.choice(gains.size, p=gains / gains.sum())]
-    is_chosen = np.array([each == key for each in keys])
-    first, shares = mix.points[is_chosen][0], mix.shares[is_chosen]
-    return first + shares @ (mix.points[is_chosen] - first) / shares.sum()
-
-
-def _shares_by_key(oracle: IntegerOracle, mix: Pool) -> dict[bytes, float]:
-    shares = defaultdict[bytes, float](float)
-    for point, share in zip(mix.points, mix.shares, strict=True):
-        shares[point[oracle.whole].tobytes()] += share
-    return shares
+        earlier, shares = before.mix.points[:, :size], before.mix.shares
+        known = {point.tobytes(): share for point, share in zip(earlier, shares, strict=True)}
+        old = np.array([known.get(point.tobytes(), 0.0) for point in points])
+        is_last = (points == before.sample).all(axis=1)
+        if rng.random() * old[is_last].sum() < mix.shares[is_last].sum():
+            return before.sample
+    gains = np.maximum(mix.shares - old, 0)
+    return points[rng.choice(gains.size, p=gains / gains.sum())]

@@ -202,8 +202,7 @@ class Protocol(Holder):
     def _round(self, loss: Any, spend: Any, learners: list[Any], is_outermost: bool) -> Round:
         action, choice = self._action_to_charge(learners), None
         if is_outermost and self.book.draws is not None:
-            choice = self._choice(action)
-            choice = choice._replace(sample=choice.sample[: action.size], mix=None)
+            choice = self._choice(action)._replace(mix=None)
         fee = self.learner.fee_for(action)
         return Round(self.book.rounds + 1, action, loss, fee, spend=spend, choice=choice)
 
