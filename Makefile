@@ -24,6 +24,7 @@ stress: .venv/.dev
 	$(ONE_THREAD) $(BIN)/python -m tests.geometry.stress $(SEEDS) $(FIRST)
 	$(ONE_THREAD) $(BIN)/python -m tests.feedback.stacks $(STACKS) $(FIRST)
 	$(ONE_THREAD) $(BIN)/python -m tests.expressions.every_atom
+	$(ONE_THREAD) $(BIN)/python -m tests.learners.stress_whole_numbers
 
 # The tests, at the lowest version of each dependency that pyproject.toml allows.
 floors: .venv-floors/.installed

@@ -209,7 +209,7 @@ def _checked(learners: Any) -> list[Learner]:
             continue
         difference = Fingerprint({"K": member.K}).difference(Fingerprint({"K": K}).data)
         shared = list(map(id, member.K.parameters)) == list(map(id, K.parameters))
-        if difference or not shared or member.K.hull is not K.hull:
+        if difference or not shared or not (K.is_discrete or member.K.hull is K.hull):
             raise DeclarationError(
                 f"The members are on different sets: learners[{i}] is on {member.K!r}, and "
                 f"learners[0] on {K!r}. Declare K once, and give it to each."

@@ -44,13 +44,13 @@ def check(seed):
     rows = 10.0 ** rng.integers(-3, 4) * (rng.normal(size=(24, K.layout.size)) - 0.3)
     losses = [Linear(row) for row in rows]
     if rng.random() < 0.3:
-        losses = [ol.Absolute(row, row.sum() / 3) for row in rows]
+        losses = [ol.Absolute(K.layout.unflatten(row), row.sum() / 3) for row in rows]
     with patch.object(IntegerOracle, "ask", sloppy):
         learner = learners[name](K)
         for part in (losses[:16], losses[16:]):
             run = ol.play(learner, part, delay=int(rng.choice([0, 0, 3])), progress=False)
             assert all(is_among(action, listed) for action in run.actions), name
-            totals = np.array([sum(loss.value(u) for loss in part) for u in listed])
+            totals = np.array([sum(loss.value(u) for loss in run.record.functions) for u in listed])
             for u in (totals.argmin(), *rng.integers(len(listed), size=4)):
                 bound = run.bound_against(K.layout.unflatten(listed[u]))
                 regret, rounding = run.total_loss - totals[u], 1e-9 * np.abs(rows).sum()

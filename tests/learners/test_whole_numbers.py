@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import olcvx as ol
+from olcvx.sets.integer import IntegerOracle
 from olcvx.sets.integer_solvers import Highs
 from tests.sets.discrete import depots, ellipsoid, is_among, knapsack, quantities, two_held
 
@@ -204,3 +205,18 @@ def test_a_knapsacks_oracle_is_called_a_few_times_a_round(R):
     assert len(calls) <= 100 + 2.5 * 40
     assert run.best_loss == pytest.approx((listed @ costs.sum(axis=0)).min())
     assert run.regret <= run.bound
+
+
+def test_features_choose_among_allowed_points():
+    rng = np.random.default_rng(9)
+    K, listed = knapsack(rng)
+    features = rng.normal(size=(25, 8, 1))
+    run = ol.play(ol.Contextual(K, E, seed=1), features[..., 0], features=features)
+    check(run, listed)
+    assert np.sum(run.losses[15:]) <= 0.9 * (features[15:, :, 0] @ listed.T).min(axis=1).sum()
+
+
+def test_the_certificate_refuses_a_draw_that_is_not_allowed(monkeypatch):
+    monkeypatch.setattr(IntegerOracle, "_checked", lambda self, z, cost: z * (1 - 1e-12))
+    with pytest.raises(ol.SolveError, match="not a whole number"):
+        ol.RFTL(choice(3), E).predict()

@@ -14,6 +14,8 @@ import numpy as np
 from olcvx._util.arrays import Array
 from olcvx._util.draws import generator
 from olcvx.errors import DeclarationError, SolveError
+from olcvx.geometry.certificate import Certificate, Scales
+from olcvx.geometry.geometry import Geometry, sizes_of
 from olcvx.losses import Linear, Loss, gradient_of
 from olcvx.sets.action_set import ActionSet
 from olcvx.sets.hull import Lowest, VertexMix
@@ -81,8 +83,11 @@ class Draws(NamedTuple):
         point, is_nearest = sample, False
         if self.rounding < self.curvature:
             with suppress(SolveError):  # a limited solve may find no point
-                point, is_nearest = K.integers.nearest(mean)[: mean.size], True
-        last = Choice(number, mean, sample, point, is_nearest, mix)
+                point, is_nearest = K.integers.nearest(mean), True
+        certificate, scales = K.geometry.measured(_certificate)
+        if objection := certificate.check_allowed(point, scales):
+            raise SolveError(f"The draw was refused, since {objection.reason}. Rescale K's data.")
+        last = Choice(number, mean, sample[: mean.size], point[: mean.size], is_nearest, mix)
         return self._replace(last=last, earlier=before)
 
     def after_paying(self, choice: Choice, loss: Loss) -> "Draws":
@@ -105,6 +110,10 @@ def require_continuous(K: ActionSet, learner: str, remedy: str) -> None:
     """Refuse a discrete K for a learner whose promise a draw would break."""
     if K.is_discrete:
         raise DeclarationError(f"{learner} takes no boolean or integer variables, since {remedy}")
+
+
+def _certificate(geometry: Geometry) -> tuple[Certificate, Scales]:
+    return Certificate(geometry.K, []), Scales(sizes_of(geometry).entries, [])
 
 
 def _on_same_set(learner: Any) -> list[Any]:
@@ -165,7 +174,7 @@ def _mix(
 
 
 def _coupled(mix: Pool, before: Choice | None, size: int, rng: np.random.Generator) -> Array:
-    """A draw from the mix that keeps the last one with probability min(1, new share / old share)."""
+    """A draw that keeps the last one with probability min(1, its new share / its old share)."""
     points, old = mix.points[:, :size], np.zeros(mix.shares.size)
     if before and before.mix:
         earlier, shares = before.mix.points[:, :size], before.mix.shares
@@ -173,6 +182,6 @@ def _coupled(mix: Pool, before: Choice | None, size: int, rng: np.random.Generat
         old = np.array([known.get(point.tobytes(), 0.0) for point in points])
         is_last = (points == before.sample).all(axis=1)
         if rng.random() * old[is_last].sum() < mix.shares[is_last].sum():
-            return before.sample
+            return mix.points[is_last][0]
     gains = np.maximum(mix.shares - old, 0)
-    return points[rng.choice(gains.size, p=gains / gains.sum())]
+    return mix.points[rng.choice(gains.size, p=gains / gains.sum())]

@@ -89,7 +89,7 @@ class WorkingSet(Method):
 
     def quadratic(self, cost: Array, weight: float) -> Step:
         """The least cost·x plus `weight` times the squares in R."""
-        if self.model.curved.b.size and self.model.hull is None:
+        if self.model.curved.b.size:
             raise Stalled  # vertices only close in on a curved set
         self._mix = self._mix or VertexMix(self._ask(cost), self._stretch)
         if np.abs(cost).max() > 1e100 * weight:
