@@ -89,7 +89,7 @@ def rebuilt(node: Node, parts: list[Node]) -> Node:
 
 def without_logic(rules: Iterable[Any]) -> list[Any]:
     """The constraints with a boolean variable for each &, | and ^, then the rows that tie it."""
-    rules, stand_ins, ties = list(rules), [], list[cp.Constraint]()
+    rules, stand_ins, ties = list(rules), list[tuple[Node, Node]](), list[Node]()
     for node in walk(filter(_is_constraint, rules), lambda node: node.args):
         if type(node) in CONNECTIVES and node.variables():
             value, rows = CANON_METHODS[type(node)](node, substitute(node.args, stand_ins))

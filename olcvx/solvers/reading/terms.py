@@ -63,19 +63,6 @@ class Curve:
     def curvature(self, d: Array) -> Array:
         return self.weight * self.function.curvature(d)
 
-    def distance_at(self, slope: Array) -> Array:
-        """The inverse of `slope`; infinite where no distance has so large a slope."""
-        unit = slope * self.sign / self.weight
-        if self.kind == "entropy":
-            return np.exp(unit - 1)
-        if self.kind == "log":
-            return 1 / np.abs(np.minimum(unit, 0))
-        exponent = 1 / (self.power - 1)
-        if self.kind == "even":
-            return np.sign(unit) * np.abs(unit / self.power) ** exponent
-        reachable = np.minimum(unit, 0) if self.power < 1 else np.maximum(unit, 0)
-        return np.abs(reachable / self.power) ** exponent
-
 
 @dataclass(frozen=True)
 class Spectral:
