@@ -3,6 +3,7 @@
 Arguments name the atoms to try; with none it tries them all.
 """
 
+import re
 import sys
 import warnings
 from itertools import product
@@ -73,24 +74,29 @@ def name_of(spelling):
     return spelling.split("(")[0]
 
 
+def _support_function():
+    dual = cp.Variable(4)
+    return cp.suppfunc(dual, [cp.norm1(dual - 0.1) <= 1])
+
+
 def built(spelling, v, scale=None):
     M = cp.reshape(v, (2, 2), order="C")
-    dual = cp.Variable(4)
-    names = {
-        **vars(cp),
-        **vars(cp.atoms.affine.wraps),
-        "suppfunc": cp.suppfunc(dual, [cp.norm1(dual - 0.1) <= 1]),
-        "a": np.array([0.5, 1, 2, 1.5]),
-        "P": np.array([[2, 0.5], [0.5, 1]]),
-        "S": cp.symmetric_wrap((M + M.T) / 2),
-        "T": cp.symmetric_wrap(cp.diag(v[1:3]) + np.eye(2)),
-        "p": cp.Parameter(pos=True, value=1.5),
-        "q": cp.Parameter(4, pos=True, value=[0.5, 1, 2, 1.5]),
-        "positive": cp.Variable(2, pos=True, value=[1, 2]),
-        "scale": cp.Variable(nonneg=True) if scale is None else scale,
+    makers = {
+        "u": lambda: v[:2],
+        "w": lambda: v[2:],
+        "a": lambda: np.array([0.5, 1, 2, 1.5]),
+        "P": lambda: np.array([[2, 0.5], [0.5, 1]]),
+        "S": lambda: cp.symmetric_wrap((M + M.T) / 2),
+        "T": lambda: cp.symmetric_wrap(cp.diag(v[1:3]) + np.eye(2)),
+        "p": lambda: cp.Parameter(pos=True, value=1.5),
+        "q": lambda: cp.Parameter(4, pos=True, value=[0.5, 1, 2, 1.5]),
+        "positive": lambda: cp.Variable(2, pos=True, value=[1, 2]),
+        "scale": lambda: cp.Variable(nonneg=True) if scale is None else scale,
+        "suppfunc": _support_function,
     }
+    own = {name: makers[name]() for name in re.findall(r"\w+", spelling) if name in makers}
     with warnings.catch_warnings(action="ignore"):
-        return eval(spelling, names | {"v": v, "u": v[:2], "w": v[2:], "M": M})
+        return eval(spelling, vars(cp) | vars(cp.atoms.affine.wraps) | own | {"v": v, "M": M})
 
 
 class Case(NamedTuple):
@@ -134,8 +140,8 @@ class Case(NamedTuple):
             rules += box
         return x, rules, R
 
-    def faults(self, costs=3):
-        """What olcvx says that plain CVXPY does not."""
+    def faults(self, *, is_quick=False):
+        """What olcvx says that plain CVXPY does not. The quick form takes one step."""
         if self.place == "as data" and name_of(self.spelling) in ("perspective", "suppfunc"):
             return  # CVXPY cannot build these without a variable
         if self.place == "as data" and self.spelling == "huber(v, p)":
@@ -153,13 +159,15 @@ class Case(NamedTuple):
         pushes = np.array([[-4, -3, -5, -2], [5, 5, 5, 5], 2 * rng.normal(size=4)])
         # The first cost drives a convex atom up, or a concave one down, if it is increasing.
         is_concave = not built(self.spelling, cp.Variable(4)).is_convex()
-        for cost in self.inner * (-1 if is_concave else 1) * pushes[:costs]:
+        for cost in self.inner * (-1 if is_concave else 1) * pushes[: 1 if is_quick else 3]:
             with warnings.catch_warnings(action="ignore", category=ol.OlcvxWarning):
                 learner = ol.RFTL(K, R, eta=1)
                 learner.update(cost)
             yield from compared(x, rules, cost @ x + R, learner.predict(), self.place != "as R")
             if x.value is not None and (x.value < sizes.lower[:4] - APART).any():
                 yield f"{x.value} lies in K, under the derived bounds {sizes.lower[:4]}"
+        if is_quick:
+            return
         if self.place in ("in a box", "beside an auxiliary", "under an auxiliary"):
             yield from compared(x, rules, cost @ x, K.argmin(cost), False)
         if self.place == "in a box" and len(K.variables) == 1:

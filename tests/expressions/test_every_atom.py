@@ -37,7 +37,7 @@ def test_every_atom_class_of_cvxpy_is_in_a_case():
 @pytest.mark.parametrize("name", sorted(FIRST_SPELLINGS))
 def test_an_atom_agrees_with_plain_cvxpy(name):
     cases = variants(FIRST_SPELLINGS[name])
-    assert list(cases[crc32(name.encode()) % len(cases)].faults(costs=1)) == []
+    assert list(cases[crc32(name.encode()) % len(cases)].faults(is_quick=True)) == []
 
 
 @pytest.mark.parametrize(
