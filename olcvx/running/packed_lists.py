@@ -92,7 +92,10 @@ class _OnDisk(NamedTuple):
 
 
 class Losses(PackedList):
-    """Moves long linear losses to a temporary file, once they would fill much memory."""
+    """Moves long linear losses to a temporary file, once they would fill much memory.
+
+    An array stands for a linear loss.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -100,8 +103,9 @@ class Losses(PackedList):
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
-    def _packed(self, item: Loss) -> Loss | _OnDisk:
-        if (linear := item.dense_linear()) is None or linear.cost.size < _LONG:
+    def _packed(self, item: Any) -> Any:
+        linear = Linear(item) if type(item) is np.ndarray else item.dense_linear()
+        if linear is None or linear.cost.size < _LONG:
             return item
         item = linear
         self._bytes += item.cost.nbytes
@@ -118,9 +122,9 @@ class Losses(PackedList):
             return item
         return _OnDisk(offset, item.cost.nbytes, item.constant) if is_whole else item
 
-    def _unpacked(self, item: Loss | _OnDisk) -> Loss:
+    def _unpacked(self, item: Any) -> Loss:
         if not isinstance(item, _OnDisk):
-            return item
+            return Linear(item) if type(item) is np.ndarray else item
         assert self._file is not None
         with self._lock:
             self._file.seek(item.offset)

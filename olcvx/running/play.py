@@ -142,7 +142,7 @@ class _Game:
         record, protocol = self._record, self._learner.protocol
         if protocol.compiled is False or self._delay or self._table is None:
             return 0
-        count = min(self._block, record.room, len(self._table) - self._played)
+        count = min(self._block, len(self._table) - self._played)
         self._undo = record.rounds, state_of(self._learner)
         if not count or (stretch := stretch_of(protocol)) is None:
             return 0

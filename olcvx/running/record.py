@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import repeat
 from math import fsum, isnan, nan
-from sys import maxsize
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +20,6 @@ from olcvx.learners.parts.penalty import Penalty
 from olcvx.learners.parts.pickling import portable_copy
 from olcvx.learners.parts.records import Comparator, Entry, Round
 from olcvx.learners.parts.tally import Tally
-from olcvx.losses import Linear
 from olcvx.losses.loss_sum import LossSum
 from olcvx.running.packed_lists import Actions, Losses, NotKept, PackedList
 
@@ -140,39 +138,38 @@ class Record:
             if played.spends is not None:
                 self.spends.append(played.spends)
             self.entries.append(after.entry)
-        elif before.rounds % self._spacing == 0 or before.rounds == 1:
-            self._mark(before)
+        else:
+            self._mark_if_due(before)
         self.last_action = action
         self.had_delay |= played.is_late
         self.totals = after
 
-    @property
-    def room(self) -> int:
-        """How many rounds `add_linear` may enter at once, without passing a mark."""
-        if self.keep:
-            return maxsize
-        return self._spacing - self.rounds % self._spacing if self.rounds > 1 else 1
-
     def add_linear(self, costs: Array, actions: Array, paid: Array, entries: list[Entry]) -> None:
         """As `add`, for the rounds with these linear costs that the learner has just played."""
-        before, (count, size), last = self.totals, costs.shape, self.end.protocol.last_round
-        after = Totals(
-            before.rounds + count,
-            before.losses.plus_linear(costs.sum(axis=0), 0.0),
-            *_two_sum(before, float(paid.sum())),
-            before.volume + float(np.abs(paid).sum()),
-            self.end.bound_entry(),
-        )
+        totals, (count, size), last = self.totals, costs.shape, self.end.protocol.last_round
         assert last is not None
         if self.keep:
-            self.actions.put_all(before.rounds, actions, size)
-            self.functions.put_all(before.rounds, map(Linear, costs), size)
+            self.actions.put_all(totals.rounds, actions, size)
+            self.functions.put_all(totals.rounds, costs, size)
             self.paid += paid.tolist()
             self.numbers += range(last.number - count + 1, last.number + 1)
             self.entries += entries
-        elif before.rounds % self._spacing == 0 or before.rounds == 1:
-            self._mark(before)
-        self.last_action, self.totals = last.action, after
+        first = 0
+        while first < count:
+            end = count
+            if not self.keep:  # stop at the next mark
+                self._mark_if_due(totals)
+                room = self._spacing - totals.rounds % self._spacing if totals.rounds else 1
+                end = min(first + room, count)
+            totals = Totals(
+                totals.rounds + end - first,
+                totals.losses.plus_linear(costs[first:end].sum(axis=0), 0.0),
+                *_two_sum(totals, float(paid[first:end].sum())),
+                totals.volume + float(np.abs(paid[first:end]).sum()),
+                entries[end - 1],
+            )
+            first = end
+        self.last_action, self.totals = last.action, totals
 
     def close(self) -> None:
         """Part from the learner, drop a round that was half entered, and put the rest in order."""
@@ -219,8 +216,9 @@ class Record:
             self._set_values = self._set_values or values
             self.set_moved = not all(map(np.array_equal, values, self._set_values))
 
-    def _mark(self, totals: Totals) -> None:
-        if totals.rounds <= (self._marks[-1].rounds if self._marks else 0):
+    def _mark_if_due(self, totals: Totals) -> None:
+        is_due = totals.rounds % self._spacing == 0 or totals.rounds == 1
+        if not is_due or totals.rounds <= (self._marks[-1].rounds if self._marks else 0):
             return
         self._marks.append(totals)
         losses = totals.losses

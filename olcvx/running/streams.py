@@ -61,7 +61,11 @@ class Stream:
             self.rounds = length if rounds is None else min(length, rounds)
         rows = _table_rows(losses, learner) if is_table else rows_of(losses)
         self._losses: Iterator[Any] = islice(rows, rounds)
-        if self.index is None and (keep or isinstance(losses, Sized)):
+        if (
+            self.index is None
+            and (keep or isinstance(losses, Sized))
+            and not _holds_numbers(losses)
+        ):
             self.index = []
             self._losses = map(self._noted, self._losses)
 

@@ -179,7 +179,7 @@ class CommonRounds:
     def play(self, costs: Array, *, keep: bool) -> tuple[Array, Array, list[Entry]]:
         """Play the first rows of a table, and return their actions, payments and entries.
 
-        Without `keep`, only the payments are returned.
+        Without `keep` there are no actions, and the entries hold no vectors.
         """
         game, (count, size), state = self._game, costs.shape, self._before[0]
         rows = {"actions": keep, "totals": keep and size <= DRAWN_ENTRIES}
@@ -204,8 +204,6 @@ class CommonRounds:
         payments, stabilities, weights, values, gaps = (
             getattr(journal, name)[:done] for name in numbers
         )
-        if not keep:
-            return actions, payments, []
         nothing, weight_list = [None] * done, weights.tolist()
         objectives = map(Objective, totals, weight_list) if rows["totals"] else nothing
         steps = map(Step, actions, values.tolist(), gradients, gaps.tolist())
@@ -213,7 +211,12 @@ class CommonRounds:
             [field] * done
             for field in entry_of(self._protocol.driver, self._protocol.learner, state)[4:]
         ]
-        fields = stabilities.tolist(), weight_list, objectives, steps if game.is_greedy else nothing
+        fields = (
+            stabilities.tolist(),
+            weight_list,
+            objectives,
+            steps if rows["gradients"] else nothing,
+        )
         # Entry's own constructor would take as long as the round.
         entries = map(tuple.__new__, [Entry] * done, zip(*fields, *rest, strict=True))
         return actions, payments, list(entries)
