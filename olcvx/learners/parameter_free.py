@@ -14,7 +14,7 @@ from olcvx.geometry.geometry import Geometry
 from olcvx.learners.parts.base import Learner
 from olcvx.learners.parts.curvature import distance_to_half_slope
 from olcvx.learners.parts.lengths import ROUNDING, along, length_at, resumed
-from olcvx.learners.parts.outliers import OPENING_ROUNDS, Guard
+from olcvx.learners.parts.outliers import OUTLIER_RATIO, Guard
 from olcvx.learners.parts.protocol import stays_in_K
 from olcvx.losses import Loss, gradient_of
 from olcvx.regularizers import euclidean
@@ -135,7 +135,16 @@ class ParameterFree(Learner):
         gradient = along(self.K, gradient_of(loss, action))
         guard = resumed(state.guard, float(np.linalg.norm(state.steepest)))
         at_start = None if guard.opening is None else length_at(self.K, loss, state.origin)
+        is_steepest = bool(at_start and at_start > OUTLIER_RATIO * max(guard.opening or [0.0]))
         guard, share, must_restart = guard.judge(float(np.linalg.norm(gradient)), at_start)
+        if at_start:
+            distances = (*state.distances, self._distance(loss))
+            # The losses so far were too flat to tell the distance, so the bets on it are dropped.
+            if is_steepest and OUTLIER_RATIO * distances[-1] < state.stake:
+                distances, share, must_restart = distances[-1:], 0.0, True
+            # One loss alone may be far off the scale of the rest, so the bets wait for a second.
+            stake = median_low(distances) if len(distances) > 1 else 0.0
+            state = state.replace(distances=distances, stake=stake)
         if must_restart:
             state = state.replace(**dict.fromkeys(_SUMS, 0 * gradient))
         gradient = share * gradient
@@ -149,11 +158,6 @@ class ParameterFree(Learner):
             winnings=np.maximum(state.winnings - wager.bets * g, 0),
             guard=guard,
         )
-        if at_start and len(state.distances) < OPENING_ROUNDS:
-            distances = (*state.distances, self._distance(loss))
-            # One loss alone may be far off the scale of the rest, so the bets wait for a second.
-            stake = median_low(distances) if len(distances) > 1 else 0.0
-            self.state = self.state.replace(distances=distances, stake=stake)
 
     def _distance(self, loss: Loss) -> float:
         """How far away this loss puts a good action, so that the unit of x is no matter."""

@@ -96,6 +96,15 @@ def test_a_tiny_first_row_does_not_set_the_stake():
     assert odd <= 1.5 * plain
 
 
+def test_bets_on_several_tiny_rows_are_dropped_at_the_first_full_one():
+    _, features, targets = regression(np.random.default_rng(3), 3.0, 12)
+    features[:3] *= 1e-4
+    run = ol.play(
+        ol.ParameterFree(ol.ActionSet(cp.Variable(4))), map(ol.Squared, features, targets)
+    )
+    assert np.abs(run.actions[4:]).max() < 30
+
+
 def test_a_gradient_that_rounding_left_is_no_reason_to_bet():
     run = ol.play(ol.ParameterFree(ol.box([-1, -1], 1)), [[1, 4e-17]] * 5)
     assert run.actions[-1, 0] < -0.5 and not run.actions[:, 1].any()

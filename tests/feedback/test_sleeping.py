@@ -187,10 +187,13 @@ def test_on_any_set_an_entry_wakes_with_its_old_share(name):
 
 def test_a_newcomer_that_sleeps_at_0_is_not_left_behind():
     x = cp.Variable(3, nonneg=True)
-    learner = ol.Sleeping(ol.RFTL(ol.ActionSet(x, [cp.sum(x) <= 1]), ol.euclidean))
-    ol.play(learner, [[-1, -0.5, NAN]] * 100, awake=[[1, 1, 0]] * 100)
-    ol.play(learner, [[-1, -0.5, -1.5]] * 10)
-    assert learner.predict()[2] > 0.9
+    K, shares = ol.ActionSet(x, [cp.sum(x) <= 1]), []
+    for rounds in (15, 90):
+        learner = ol.Sleeping(ol.RFTL(K, ol.euclidean))
+        ol.play(learner, [[-1, -0.5, NAN]] * rounds, awake=[[1, 1, 0]] * rounds)
+        shares.append(ol.play(learner, [[-1, -0.5, -1.5]] * 10).actions[:, 2])
+    assert_allclose(shares[0], shares[1], atol=1e-6)
+    assert shares[1][-1] > 0.5
 
 
 def test_a_weight_that_rounding_left_is_not_rescaled():

@@ -177,7 +177,7 @@ class Pacing(State):
         `projection(prices)` is that of the action to which these prices lead.
         """
         prices, projection = self.prices, cache(projection)
-        for i in np.flatnonzero(self.slope):
+        for i in np.flatnonzero(self.slope).tolist():
 
             def overspend_at(price: float, i: int = i) -> float:
                 return projection((*prices[:i], price, *prices[i + 1 :]))[i]
