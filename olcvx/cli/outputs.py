@@ -178,7 +178,7 @@ def draw_regret(result: Result, path: Path) -> None:
 def draw_map(result: Result, path: Path) -> None:
     assert result.tomorrow.route is not None and result.ends is not None
     trip = result.commute.followed.get((*result.ends, result.tomorrow.context))
-    flow = trip and trip.predict(closed=result.closed, at=result.at)
+    flow = trip.predict(closed=result.closed, at=result.at) if trip else None
     with _picture(path, maps.SIZE) as ax:
         maps.plot_map(
             result.commute.network,

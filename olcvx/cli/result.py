@@ -45,7 +45,8 @@ class Result:
 
     def __init__(self, request: Request) -> None:
         self.request, self.places = request, list[str]()
-        self.at = request.at and naming("--at", parse_time, request.at.strip(), request.dayfirst)
+        at = request.at and request.at.strip()
+        self.at: When | None = naming("--at", parse_time, at, request.dayfirst) if at else None
         saved = state.StateFile(request.state) if request.state and request.state.exists() else None
         self.inputs = inputs = Inputs(request, saved)
         self.ends = ends = self._ends(saved)

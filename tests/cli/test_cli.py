@@ -86,7 +86,7 @@ def test_totals_agree_with_a_plain_loop_and_enumerated_routes(route, folder, fla
     G = home_to_work()
     costs = np.array(list(ol.simulate_traffic(G, 30, seed=3)))
     router = ol.Router(G, "Home", "Work", seed=3, **mode)
-    navigator = ol.Navigator(G, drift="drift" in mode)
+    navigator = ol.Navigator(G, drift=mode.get("drift"))
     expected, driven, routes = 0, [], []
     for day in costs:
         if "feedback" in mode:
@@ -120,9 +120,23 @@ def test_the_table_by_hand(route):
     rows = {line[:24].strip(): line[24:].split() for line in lines}
     # The leader drives s-a-t, s-a-t and s-b-t. The cheapest routes cost 2, 4 and 3.
     assert rows["Follow the leader (FTL)"] == ["16.000", "5.333", "4.000"]
+    # The last readings say s-a-t, s-a-t and s-b-t too.
+    assert rows["Trust the last reading"] == ["16.000", "5.333", "4.000"]
     assert rows["Best fixed route"] == ["12.000", "4.000", "0.000"]
     assert rows["Best route of each day"] == ["9.000", "3.000", "-3.000"]
     assert "weight minutes" in lines[0] and "simulated" not in "".join(lines)
+
+
+def test_the_last_reading_rule_where_it_parts_from_the_leader(route, folder):
+    (folder / "log.csv").write_text(LOG + "4,1,1,2,2,5\n")
+    rows = {
+        line[:24].strip(): line[24:].split()
+        for line in route(f"{TRIP} --costs log.csv").splitlines()
+    }
+    assert [rows[name][0] for name in ("Follow the leader (FTL)", "Trust the last reading")] == [
+        "20.000",
+        "18.000",
+    ]
 
 
 def test_a_log_alone_defines_its_network(route):

@@ -2,12 +2,14 @@
 
 import io
 import json
+import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import olcvx as ol
 from olcvx.cli import main, outputs, result
 from tests.cli import test_cli_state
 from tests.cli.test_cli_state import TRIP, log, rows, to_rounding
@@ -202,6 +204,66 @@ def test_the_flags_for_a_log_as_published(route):
     assert "Estimated cost: 270.0 seconds" in out
     assert route(f"{STATE} --json")["driven_cost"] == 270
     assert "ROLE=HEADER" in route("links.csv --columns A,B", fails=True)
+
+
+def hourly(days, offset=""):
+    """A->B is slow at 08:00 alone."""
+    hours = [(day, hour) for day in days for hour in range(0, 24, 2)]
+    lines = (f"2024-03-0{d} {h:02}:00{offset},{9 if h == 8 else 1},1,3|" for d, h in hours)
+    return written(ABC.replace("day", "timestamp") + "".join(lines))
+
+
+@pytest.mark.parametrize("offset", ["", "+09:00"])
+def test_a_logs_times_give_the_route_for_an_hour(route, offset):
+    for day in 4, 5:
+        route(f"--costs {hourly([day], offset)} --from A --to C {STATE}")
+    assert route(f"{STATE} --at 08:00").endswith("At 08:00 on Wed 2024-03-06: A -> C\n")
+    found = route(f"{STATE} --at 2024-03-06T14:00 --json")
+    assert found["tomorrow"] == ["A", "B", "C"] and found["regret"] <= found["bound"]
+    whole = f"--costs {hourly([4, 5], offset)} --from A --to C --at 2024-03-06T14:00 --json"
+    assert found == to_rounding(route(whole))
+    trips = written("from,to,at|A,C,08:00|A,C,14:00|A,C,", "trips.csv")
+    table = pd.read_csv(io.StringIO(route(f"{STATE} --trips {trips} --at 08:00")))
+    assert table["route"].tolist() == ["A -> C", "A -> B -> C", "A -> C"]
+
+
+def test_a_time_that_is_none_or_means_nothing_to_the_log(route):
+    line = f"--costs {written(ABC + '1,1,1,9')} --from A --to C --at"
+    assert "--at: 'soon' is not" in route(f"{line} soon", fails=True)
+    route(f"{line} 08:00")
+    assert "the trip's time changes nothing" in route.err
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_map_with_no_log_routes_on_its_own_times(route, seed):
+    written("from,to,travel_time|A,B,10|B,D,10|A,C,10|C,D,11", "roads.csv")
+    found = route(f"roads.csv --from A --to D --seed {seed} --json")
+    assert (found["tomorrow"], found["tomorrow_cost"], found["rounds"]) == (["A", "B", "D"], 20, 0)
+
+
+def test_a_state_that_python_has_changed_keeps_its_log(route):
+    before = route(f"{TRIP} {log(*rows(2))} {STATE} --json")
+    navigator = ol.Navigator(ol.read_network("roads.csv"))
+    navigator.load("s.json")
+    navigator.close((4, 1))
+    navigator.save("s.json")
+    assert route(f"{STATE} --json") == to_rounding(before) | {"closed": [[4, 1, 0]]}
+    navigator.observe(np.ones(24))  # the bound now covers a day that the log does not
+    navigator.save("s.json")
+    assert route(f"{STATE} --json")["bound"] is None
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/{}", "link.csv"])
+def test_output_to_a_descriptor_is_appended_to_its_file(name, capfd):
+    Path("link.csv").symlink_to("/dev/stdout")
+    with Path(written("earlier|", "all.csv")).open("a") as file:
+        kept, name = os.dup(1), name.format(file.fileno())
+        os.dup2(file.fileno(), 1)
+        try:
+            assert not main(["route", "--days", "2", "--out", name])
+        finally:
+            os.dup2(kept, 1), os.close(kept)
+    assert Path("all.csv").read_text().startswith("earlier\nday,route,cost")
 
 
 def test_a_run_that_fails_keeps_the_old_files(route, monkeypatch):

@@ -156,12 +156,12 @@ def test_a_fleet_that_reports_once_a_day_finds_the_way_round_a_jam():
 def test_drift_follows_a_change():
     costs = np.concatenate([noisy(np.array(m), 200, 0) for m in ([1, 2, 1, 2], [3, 2, 3, 2])])
     paid = {}
-    for drift in False, True:
+    for drift in None, False, True:
         navigator = ol.Navigator(two_ways()[0], drift=drift)
         paid[drift] = np.mean(
             [day[drive(navigator, "s", "t", day).indices].sum() for day in costs][200:]
         )
-    assert paid[True] < 4.5 < 5 < paid[False]
+    assert max(paid[None], paid[True]) < 4.5 < 5 < paid[False]
 
 
 @pytest.mark.parametrize("drift", [None, False, True])

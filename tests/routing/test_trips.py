@@ -90,10 +90,10 @@ def test_rewards_on_a_graph_with_no_cycles(prior):
 def test_drift_follows_a_change_that_the_plain_router_sleeps_through(feedback):
     costs = np.concatenate([noisy(np.array(m), 200, 0) for m in ([1, 2, 1, 2], [3, 2, 3, 2])])
     paid = {}
-    for drift in False, True:
+    for drift in None, False, True:
         _, routes = drive(ol.Router(*two_ways(), seed=0, feedback=feedback, drift=drift), costs)
         paid[drift] = sum(costs[t, routes[t]].sum() for t in range(200, 400)) / 200
-    assert paid[True] < 4.5 < 5 < paid[False]
+    assert max(paid[None], paid[True]) < 4.5 < 5 < paid[False]
 
 
 def test_drift_costs_little_where_nothing_drifts():

@@ -154,11 +154,12 @@ class Commute(Navigator):
             self._learn(costs, entry.context, at, order)
             return entry
         if self.totals is not None and self.settings.feedback == "full":
-            self.state = self._following(self.state, [trip])
+            self._hold(self._following(self.state, [trip]))
         route = self._route(trip, closed, at)
         entry = self._driving(entry, route, route.cost(costs))
         if self.settings.feedback == "route":
-            self.state, shown = self.state.with_reports(costs, order), np.full(costs.size, np.nan)
+            self._hold(self.state.with_reports(costs, order))
+            shown = np.full(costs.size, np.nan)
             shown[route.indices] = costs[route.indices]
         bills = self._learn(shown, entry.context, at, order)
         if self.totals is None:

@@ -36,8 +36,6 @@ _SAMPLE = 2000
 _LONG_RUN = 0.25
 # A change in one edge is forgotten with the memory of 16 days, so that a jam is tried again.
 _CHANGE_MEMORY = 2
-# Readings that come more often than this, in hours, have runs in every rush hour.
-_DAILY_READINGS = 12
 # Where the map has no weights, that all edges are alike is worth very little beside a reading.
 _NO_MAP = 0.01
 
@@ -138,7 +136,8 @@ class Estimates(NamedTuple):
         if at is not None:
             forecaster = forecaster or TrafficForecaster.blank(seen.shape[1], errors.size > 1)
             forecaster = forecaster.after(edges, costs, mean, at)
-        runs = self.runs and self.runs.after(edges, costs, mean, counts)
+        hours = forecaster.hours if forecaster and at is not None else 0.0
+        runs = self.runs and self.runs.after(edges, costs, mean, counts, hours)
         driven = self.trips + trips, self.days + days * bool(trips)
         return Estimates(paid, seen, errors, *driven, self.trust, runs, forecaster, at is not None)
 
@@ -150,14 +149,14 @@ class Estimates(NamedTuple):
     def fit(self, long_run: Fit, at: When | None) -> Fit:
         """The estimates for a trip at this time. It is `long_run` itself if nothing has changed."""
         fit, best, forecaster = long_run, int(self.errors.argmin()), self.forecaster
+        hours = np.inf
         if forecaster and (at is not None or self.is_timed):
+            hours = forecaster.hours
             if moment := forecaster.moment(at):
                 fit = fit._replace(mean=fit.mean * forecaster.factors(fit.mean, moment))
-            if forecaster.latest is None or forecaster.interval < _DAILY_READINGS:
-                return fit
         elif self.errors[best] < _MARGIN * self.errors[0]:
             fit = Fit(self._recent(fit.mean, best, slice(None)), self.seen[best], fit.usual)
-        if self.runs is None or not (changed := self.runs.changed).size:
+        if self.runs is None or not (changed := self.runs.changed(hours)).size:
             return fit
         mean, share = fit.mean.copy(), np.minimum(self.seen[_CHANGE_MEMORY, changed], 1)
         mean[changed] += share * (self.runs.cost[changed] - mean[changed])

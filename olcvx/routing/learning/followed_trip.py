@@ -35,7 +35,7 @@ class FollowedTrip:
         self.follower, self.knowledge, self._trip = follower, known, trip
         self.K, self.edges, self.geometry = follower.K, follower.K.edges, follower.geometry
         # The latest plan given for each hour, until the readings of that hour come.
-        self._given: dict[float, Plan] = {}
+        self.given: dict[float, Plan] = {}
 
     @property
     def rounds(self) -> int:
@@ -60,19 +60,19 @@ class FollowedTrip:
         known, trip, hours = self.knowledge, self._trip, self._hours(at)
         forecast, withheld = known.forecast(trip.context, at), known.outliers.withheld
         plan = self.follower.plan(known.followed[trip], closed, forecast, withheld)
-        self._given.pop(hours, None)
-        self._given = dict([*self._given.items(), (hours, plan)][-_MOST_PLANS:])
+        self.given.pop(hours, None)
+        self.given = dict([*self.given.items(), (hours, plan)][-_MOST_PLANS:])
         return plan
 
     def after(self, costs: Array, at: When | None, withheld: Array | None) -> tuple[Standing, Bill]:
         """The standing after a full day, on which an edge with no finite cost was closed."""
         standing, closed = self.knowledge.followed[self._trip], ~np.isfinite(costs)
         hours = self._hours(at)
-        due = [plan for when, plan in self._given.items() if when <= hours or at is None]
+        due = [plan for when, plan in self.given.items() if when <= hours or at is None]
         plan = due[-1] if due else None
         if plan is None or plan.use[: closed.size][closed].any():
             plan = self.plan(closed, at)
-        self._given = {when: one for when, one in self._given.items() if at and when > hours}
+        self.given = {when: one for when, one in self.given.items() if at and when > hours}
         day = self.follower.charges(standing.totals[0], costs, closed)
         standing = self.follower.after(
             standing, plan.choice, plan.use, day, withheld, self.rounds + 1

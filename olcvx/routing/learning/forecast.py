@@ -7,6 +7,7 @@ regression for each length of look-ahead, which is direct multi-step forecasting
 
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -35,24 +36,25 @@ class _Profile(NamedTuple):
 _PROFILES = (
     _Profile("aaaaaaa", 2, 0.5, 1),
     _Profile("aaaaaaa", 0.5, 0.25, 1),
-    _Profile("aaaaabb", 1, 1, 0.5),
+    _Profile("aaaaabb", 1, 0.5, 1),
     _Profile("abcdefg", 2, 1, 0.5),
 )
 _DAILY = 2  # The first two profiles need no date.
 # How far each exponential average moves to a new reading. The first is the last reading itself.
-_RATES = np.array([[1], [1 / 4], [1 / 32], [1 / 256]])
+_RATES = np.array([[1], [1 / 4], [1 / 32]])
 # The lengths of look-ahead that have weights of their own, in hours: from 4 minutes to 11 days.
 _AHEAD = 2.0 ** np.arange(-4, 9)
 # The weights are fitted to forecasts from snapshots that are up to so many hours old. None of
 # these divides a day, so that the snapshots are taken at all hours.
 _SNAPSHOT_HOURS = (0, 1.25, 5, 29)
-# The features are the profiles, the averages, the profile at the last reading, and 1. At first,
-# the last reading's departure from its profile is taken to fade in about an hour.
+# The features are the profiles, the averages, the profile at the last reading, and the mean. At
+# first, the last reading's departure from its profile is taken to fade in about an hour.
 _FIRST_WEIGHTS = np.zeros((_AHEAD.size, len(_PROFILES) + _RATES.size + 2))
 _FIRST_WEIGHTS[:, : len(_PROFILES)] = [profile.weight for profile in _PROFILES]
-_FIRST_WEIGHTS[:, [len(_PROFILES), -2]] = np.exp(-_AHEAD)[:, None] * [1, -1]
+_FIRST_WEIGHTS[:, [len(_PROFILES), -2]] = np.exp(-_AHEAD).round(3)[:, None] * [1, -1]
+_RECENT = slice(len(_PROFILES), -1)
 # The regression forgets over about this many hours, since profiles become more exact with time.
-_FIT_HOURS = 24 * 60
+_FIT_HOURS = 24 * 28
 # No feature or forecast is further from the mean than this factor.
 _FURTHEST = 20
 _LARGEST = 1e30  # Sums are held in single precision, which halves a city's memory.
@@ -73,15 +75,14 @@ def read_time(at: Any) -> When | None:
 
 
 @lru_cache(maxsize=4)
-def _knots(hours: float, profiles: int) -> list[tuple[int, str, float]]:
-    """The profile, the name and the share of each knot beside this hour."""
-    knots = []
-    for i, profile in enumerate(_PROFILES[:profiles]):
-        before, share = divmod(hours / profile.hours, 1)
-        for knot, part in (before, 1 - share), (before + 1, share):
+def _knots(hours: float) -> list[list[tuple[str, float]]]:
+    """For each profile, the name and the share of the knots on either side of this hour."""
+    knots: list[list[tuple[str, float]]] = [[] for _ in _PROFILES]
+    for i, profile in enumerate(_PROFILES):
+        before, past = divmod(hours / profile.hours, 1)
+        for knot, share in (before, 1 - past), (before + 1, past):
             day, hour = divmod(knot * profile.hours, 24)
-            if part:
-                knots.append((i, f"{i}{profile.kinds[int(day) % 7]}{hour:g}", part))
+            knots[i] += [(f"{i}{profile.kinds[int(day) % 7]}{hour:g}", share)] * (share > 0)
     return knots
 
 
@@ -91,33 +92,27 @@ class TimedReadings(NamedTuple):
 
     knots: dict[str, Array]
     """The weighted sum and number of the readings near each knot."""
-    recent: Array
+    recent: Any
     """A row for each exponential average, and one for the daily profile at the last reading."""
-    count: Array
+    seen: Array
     read_at: Array
     hours: float = -np.inf
 
-    def features(self, mean: Array, edges: Any, hours: float) -> tuple[Array, Indices, Array]:
-        """The features as shares of the mean, each edge's look-ahead, and its daily profile."""
-        features = np.ones((_FIRST_WEIGHTS.shape[1], mean.size), np.float32)
-        sums: list[Any] = [None] * len(_PROFILES)
-        for i, name, share in _knots(hours, len(_PROFILES)):
-            if name in self.knots:
-                part = share * self.knots[name][:, edges]
-                sums[i] = part if sums[i] is None else np.add(sums[i], part, out=part)
-        profiles = [mean := mean.clip(-_LARGEST, _LARGEST).astype(np.float32)]
-        inverse = 1 / np.where(mean == 0, np.inf, mean)
-        for i, profile in enumerate(_PROFILES):
-            total, count = (0, 0) if sums[i] is None else sums[i]
-            step = (total - count * profiles[i]) / (count + profile.shrinkage)
-            np.multiply(step, inverse, out=features[i])
-            profiles.append(profiles[i] + step)
-        ages = np.abs(hours - self.read_at[edges]).astype(np.float32)
-        recent = np.subtract(self.recent[:, edges], mean, out=features[len(_PROFILES) : -1])
-        recent *= inverse * (ages < np.inf)
+    def features(self, mean: Array, edges: Any, hours: float) -> tuple[Any, Indices]:
+        """The features of these edges, in the unit of the costs, and each one's look-ahead."""
+        features = np.empty((_FIRST_WEIGHTS.shape[1], mean.size), np.float32)
+        features[-1] = mean.clip(-_LARGEST, _LARGEST)
+        np.subtract(self.recent[:, edges], features[-1], out=features[_RECENT])
+        before = features[-1].copy()
+        for row, profile, knots in zip(features, _PROFILES, _knots(hours), strict=False):
+            near = [
+                share * self.knots[name][:, edges] for name, share in knots if name in self.knots
+            ]
+            total, count = sum(near[1:], near[0]) if near else (0, 0)
+            before += np.divide(total - count * before, count + profile.shrinkage, out=row)
         shortest, longest = _AHEAD[[0, -1]].tolist()
-        ahead = np.rint(np.log2(ages.clip(shortest, longest) / shortest))
-        return features, ahead.astype(np.intp), profiles[_DAILY]
+        ages = np.abs((hours - self.read_at[edges]).astype(np.float32)).clip(shortest, longest)
+        return features, np.rint(np.log2(ages / shortest)).astype(np.intp)
 
     def after(
         self, edges: Indices, costs: Array, hours: float, usual: Array | None
@@ -125,19 +120,19 @@ class TimedReadings(NamedTuple):
         """With more readings. `usual` is their daily profile, or None if they have no date."""
         knots, costs = dict(self.knots), costs.clip(-_LARGEST, _LARGEST)
         sums = np.array([costs, np.ones(edges.size)])
-        for _, name, share in _knots(hours, _DAILY if usual is None else len(_PROFILES)):
+        for name, share in chain(*_knots(hours)[: _DAILY if usual is None else None]):
             knots[name] = knots[name].copy() if name in knots else np.zeros_like(self.recent[:2])
             knots[name][:, edges] += share * sums
-        count, recent, read_at = self.count.copy(), self.recent.copy(), self.read_at.copy()
-        count[edges] += 1
+        seen, recent, read_at = self.seen.copy(), self.recent.copy(), self.read_at.copy()
+        seen[edges] += 1
         if usual is None:
-            return self._replace(knots=knots, count=count)
+            return self._replace(knots=knots, seen=seen)
         is_newest = read_at[edges] <= hours
         edges, costs = edges[is_newest], costs[is_newest]
-        rates = np.maximum(_RATES, np.where(read_at[edges] > -np.inf, 1 / count[edges], 1))
+        rates = np.maximum(_RATES, np.where(read_at[edges] > -np.inf, 1 / seen[edges], 1))
         recent[:-1, edges] += rates * (costs - recent[:-1, edges])
         recent[-1, edges], read_at[edges] = usual[is_newest], hours
-        return TimedReadings(knots, recent, count, read_at, max(hours, self.hours))
+        return TimedReadings(knots, recent, seen, read_at, max(hours, self.hours))
 
 
 @storable
@@ -163,6 +158,11 @@ class TrafficForecaster(NamedTuple):
         ahead, size = _FIRST_WEIGHTS.shape
         return cls((readings,) * len(_SNAPSHOT_HOURS), np.zeros((ahead, size, size + 1)), forgets)
 
+    @property
+    def hours(self) -> float:
+        """The hour of the latest reading, or 0 if none has a date."""
+        return hours_of(self.latest or _MONDAY)
+
     def moment(self, at: When | None) -> datetime | None:
         """When a trip is, on the readings' clock.
 
@@ -174,7 +174,7 @@ class TrafficForecaster(NamedTuple):
                 return None
             due, spacing = self.latest + self.interval * _HOUR, _PROFILES[_DAILY - 1].hours
             for _ in range(round(24 / spacing)):  # skip the hours that never have a reading
-                *_, (_, name, _) = _knots(hours_of(due) // spacing * spacing, _DAILY)
+                [(name, _)] = _knots(hours_of(due) // spacing * spacing)[_DAILY - 1]
                 if name in self.snapshots[0].knots:
                     break
                 due += spacing * _HOUR
@@ -211,50 +211,56 @@ class TrafficForecaster(NamedTuple):
         if (passed := hours - now.hours) > 0:
             equations *= np.exp(-min(passed, 24) / _FIT_HOURS)
             known = known._replace(latest=moment, interval=min(self.interval, passed))
-        distinct = {snapshot.hours: snapshot for snapshot in self.snapshots[::-1]}
-        parts = {key: one.features(mean, edges, hours) for key, one in distinct.items()}
-        if now.count.any():  # until then the mean is in the map's unit
-            outcomes = (costs - mean) / np.where(mean == 0, np.inf, mean)
-            rows = np.hstack([np.vstack([part[0], outcomes]) for part in parts.values()])
-            rows = self._counted(rows.clip(-_FURTHEST, _FURTHEST))
-            # An edge that is far from its mean is noisy in proportion.
-            weighted = rows[:-1] / (1 + np.abs(rows[len(_PROFILES)])) ** 2
-            ahead = np.concatenate([part[1] for part in parts.values()])
-            for i in np.flatnonzero(np.bincount(ahead)):
-                equations[i] += (weighted * (ahead == i)) @ rows.T
-        usual = np.where(now.count[edges] > 0, parts[now.hours][2], costs.clip(-_LARGEST, _LARGEST))
-        now = now.after(edges, costs, hours, usual)
+        features, ahead = now.features(mean, edges, hours)
+        usual = np.where(now.seen[edges] > 0, mean + features[:_DAILY].sum(axis=0), costs)
+        if now.seen.any():  # until then the mean is in the map's unit
+            older = {one.hours: one for one in self.snapshots if one.hours < now.hours}.values()
+            parts = [one.features(mean, edges, hours) for one in older]
+            features, ahead = map(np.hstack, zip((features, ahead), *parts, strict=True))
+            equations += self._products(features, ahead, np.tile(costs, 1 + len(parts)))
+        now = now.after(edges, costs, hours, usual.clip(-_LARGEST, _LARGEST))
         ages = zip(self.snapshots, _SNAPSHOT_HOURS, strict=True)
-        snapshots = tuple(now if now.hours - one.hours >= age else one for one, age in ages)
-        return known._replace(snapshots=snapshots, equations=equations)
+        *newer, oldest = (now if now.hours - one.hours >= age else one for one, age in ages)
+        # Profiles from a few hours ago know nothing of this hour either, and take far less memory.
+        if newer[-1] is now and oldest.hours < self.snapshots[-2].hours:
+            oldest = oldest._replace(knots=self.snapshots[-2].knots)
+        return known._replace(snapshots=(*newer, oldest), equations=equations)
 
-    def _counted(self, features: Array) -> Array:
-        if not self.forgets:
-            features[len(_PROFILES) : _FIRST_WEIGHTS.shape[1] - 1] = 0
-        return features
+    def _products(self, features: Array, ahead: Indices, costs: Array) -> Array:
+        """What these forecasts and their outcomes add to the normal equations."""
+        features[_RECENT] *= self.forgets & (ahead < _AHEAD.size - 1)
+        mean, products = features[-1], np.zeros_like(self.equations)
+        rows = np.vstack([features, costs - mean]) / np.where(mean == 0, np.inf, mean)
+        rows = rows.clip(-_FURTHEST, _FURTHEST)
+        # An edge that is far from its mean is noisy in proportion.
+        weighted = rows[:-1] / (1 + np.abs(rows[len(_PROFILES)])) ** 2
+        for i in np.flatnonzero(np.bincount(ahead)):
+            products[i] = (weighted * (ahead == i)) @ rows.T
+        return products
 
     def factors(self, mean: Array, moment: datetime) -> Array:
         """What each edge's long-run mean is to be multiplied by at this moment."""
         now, size = self.snapshots[0], _FIRST_WEIGHTS.shape[1]
         products, outcomes = self.equations[..., :size], self.equations[..., size]
         weights = np.linalg.solve(products + np.eye(size), (outcomes + _FIRST_WEIGHTS)[..., None])
-        features, ahead, _ = now.features(mean, slice(None), hours_of(moment))
+        weights[:, _RECENT] *= self.forgets
+        features, ahead = now.features(mean, slice(None), hours_of(moment))
         # Each edge's correction under the weights of every look-ahead, and then under its own.
-        corrections = weights[..., 0].astype(np.float32) @ self._counted(features)
-        own = corrections.take(ahead * mean.size + np.arange(mean.size)).astype(float)
-        factors = (1 + own).clip(1 / _FURTHEST, _FURTHEST)
+        corrections = weights[..., 0].astype(np.float32) @ features
+        own = corrections.take(ahead * mean.size + np.arange(mean.size))
+        is_read = (now.seen > 0) & (features[-1] != 0)
+        own /= features[-1] + (features[-1] == 0)
+        own = own.clip(1 / _FURTHEST - 1, _FURTHEST) * is_read
         # An edge with no sensor moves with the others, or rush hour would make it look best.
-        is_read = now.count > 0
-        return np.where(is_read, factors, factors @ is_read / max(np.count_nonzero(is_read), 1))
+        return 1.0 + own + ~is_read * (float(own.sum()) / max(np.count_nonzero(is_read), 1))
 
     def moved(self, places: Indices) -> "TrafficForecaster":
         """On a map whose edges were at these places, with -1 for a new one."""
         now, kept = self.snapshots[0], places >= 0
         knots = {name: sums[:, places] * kept for name, sums in now.knots.items()}
         read_at = np.where(kept, now.read_at[places], -np.inf)
-        now = TimedReadings(
-            knots, now.recent[:, places], now.count[places] * kept, read_at, now.hours
-        )
+        recent, seen = now.recent[:, places] * kept, now.seen[places] * kept
+        now = TimedReadings(knots, recent, seen, read_at, now.hours)
         return self._replace(snapshots=(now,) * len(_SNAPSHOT_HOURS))
 
 

@@ -102,13 +102,10 @@ class Navigator:
     def state(self, known: Knowledge) -> None:
         if not isinstance(known, Knowledge) or known.closed.size != len(self.edges):
             raise InputError("A state must be one that a navigator on this map had.")
-        self._trips = {
-            trip: self._trips.get(trip) or FollowedTrip(self._follower(trip), trip, known)
-            for trip in known.followed
-        }
-        self._known = known
+        self._asked, self._advice = {}, {}
         for followed in self._trips.values():
-            followed.knowledge = known
+            followed.given = {}
+        self._hold(known)
 
     def route(
         self,
@@ -179,11 +176,11 @@ class Navigator:
 
     def close(self, edge: Any) -> None:
         """Avoid an edge, or several. `(u, v)` stands for all its parallel edges."""
-        self.state = self._known.with_closures(read_closed(self._streets, edge), True)
+        self._hold(self._known.with_closures(read_closed(self._streets, edge), True))
 
     def reopen(self, edge: Any) -> None:
         """End the closure of an edge, or of several. What was learned of it still stands."""
-        self.state = self._known.with_closures(read_closed(self._streets, edge), False)
+        self._hold(self._known.with_closures(read_closed(self._streets, edge), False))
 
     def costs(self, context: Any = None, *, at: Any = None) -> "pd.DataFrame":
         """What each edge is thought to cost, in this context and at this time.
@@ -212,7 +209,7 @@ class Navigator:
             The trip, with a router's `route`, `predict` and `bound`, for the days from now on.
         """
         trip = self._trip(source, target, context)
-        self.state = self._following(self._known, [trip])
+        self._hold(self._following(self._known, [trip]))
         return self._trips[trip]
 
     @property
@@ -243,6 +240,15 @@ class Navigator:
         self._resume(saved := navigator_file.read(path))
         return saved.notes
 
+    def _hold(self, known: Knowledge) -> None:
+        self._trips = {
+            trip: self._trips.get(trip) or FollowedTrip(self._follower(trip), trip, known)
+            for trip in known.followed
+        }
+        self._known = known
+        for followed in self._trips.values():
+            followed.knowledge = known
+
     def _saved(self, path: PathLike, notes: Any) -> Saved:
         followed = {
             trip: self._trips[trip].follower.portable(standing)
@@ -259,7 +265,7 @@ class Navigator:
                 trips[trip] = FollowedTrip(follower := self._follower(trip), trip, known)
                 followed[trip] = follower.resumed(standing)
         self._trips, self._asked, self._advice, self._log = trips, {}, {}, saved.log
-        self.state = known._replace(followed=followed)
+        self._hold(known._replace(followed=followed))
 
     def _trip(self, source: Hashable, target: Hashable, context: Any) -> Trip:
         ends = self._streets.number(source, "source"), self._streets.number(target, "target")
@@ -301,7 +307,7 @@ class Navigator:
         before, is_read = self._known, np.isfinite(costs)
         known = before.with_reports(costs, order)
         if not is_read.any():
-            self.state = known
+            self._hold(known)
             return {}
         advice = self._advice.items()
         taken = [
@@ -325,7 +331,7 @@ class Navigator:
         others = [trip for trip in before.asked if trip.context != context]
         known = known._replace(followed=followed, asked=(*others, *asked))
         again = [trip for trip in asked if trip in before.asked and trip not in followed]
-        self.state = self._following(known, again * (len(followed) + len(again) <= _MOST_FOLLOWED))
+        self._hold(self._following(known, again * (len(followed) + len(again) <= _MOST_FOLLOWED)))
         self._asked = {trip: None for trip in self._asked if trip.context != context}
         for trip in taken:
             del self._advice[trip]

@@ -1,6 +1,6 @@
 """Surprising readings. One alone is doubted, and a run of them is believed."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,8 +14,8 @@ _ESCALATION = 4.0
 # A reading is unusual if its error is this many times the edge's usual error, which is measured
 # over 5 readings at first and 32 in the end, and is taken to be at least 2%.
 _UNUSUAL, _FIRST_READINGS, _NOISE_READINGS, _LEAST_NOISE = 3, 5, 32, 0.02
-# So many unusual readings in a row, on one side of the mean, show that the edge has changed.
-_RUN = 3
+# So many unusual readings in a row, on one side of the mean and over a whole day, show a change.
+_RUN, _RUN_HOURS = 3, 24
 
 
 def relative_error(expected: Array, costs: Array) -> Array:
@@ -29,7 +29,7 @@ class Outliers(NamedTuple):
 
     last: Array
     """The size of each edge's last reading, whether or not it was believed."""
-    count: Array
+    strikes: Array
     """How many of each edge's readings have been withheld."""
     withheld: Array | None = None
     """The outliers of the latest observation, with NaN on the other edges."""
@@ -44,51 +44,57 @@ class Outliers(NamedTuple):
         """With these readings, and which of them to withhold. A total is judged as a whole."""
         sizes, mean = np.abs(costs), np.abs(mean)
         limits = OUTLIER * np.maximum(
-            mean[edges] * _ESCALATION ** self.count[edges], self.last[edges]
+            mean[edges] * _ESCALATION ** self.strikes[edges], self.last[edges]
         )
         last = self.last.copy()
         last[edges] = sizes
         is_outlier = np.full(edges.size, sizes.sum() > limits.sum()) if is_total else sizes > limits
         if is_outlier.any():  # an edge that costs next to nothing may cost as much as the others do
             typical = np.median(mean[mean > 0]) if mean.any() else np.inf
-            floors = typical * _ESCALATION ** self.count[edges]
+            floors = typical * _ESCALATION ** self.strikes[edges]
             is_outlier &= sizes.sum() > floors.max() if is_total else sizes > floors
         if not is_outlier.any():
-            return Outliers(last, self.count), is_outlier
-        count, withheld = self.count.copy(), np.full(last.size, np.nan)
-        count[edges[is_outlier]] += 1
+            return Outliers(last, self.strikes), is_outlier
+        strikes, withheld = self.strikes.copy(), np.full(last.size, np.nan)
+        strikes[edges[is_outlier]] += 1
         withheld[edges[is_outlier]] = costs[is_outlier]
-        return Outliers(last, count, withheld), is_outlier
+        return Outliers(last, strikes, withheld), is_outlier
 
 
 @storable
 class Runs(NamedTuple):
     """Each edge's present run of unusual readings, as on a Shewhart control chart."""
 
-    noise: Array
+    noise: Any
     """The edge's usual relative error."""
-    length: Array
+    length: Any
     """How long the run is, with a minus sign if it is below the mean."""
     cost: Array
     """The mean of the run's readings."""
+    start: Any
+    """The hour of its first reading, or 0 if that had no time."""
 
     @classmethod
     def blank(cls, edges: int) -> Self:
-        return cls(np.zeros(edges), np.zeros(edges), np.zeros(edges))
+        single = np.zeros(edges, np.float32)
+        return cls(single, single, np.zeros(edges), single)
 
-    @property
-    def changed(self) -> Indices:
-        """The edges whose run is too long for chance."""
-        return np.flatnonzero(np.abs(self.length) >= _RUN)
+    def changed(self, hours: float) -> Indices:
+        """The edges whose run is too long for chance or, by this hour, for a rush hour."""
+        long = np.flatnonzero(np.abs(self.length) >= _RUN)
+        return long[self.start[long] <= hours - _RUN_HOURS]
 
-    def after(self, edges: Indices, costs: Array, mean: Array, seen: Array) -> "Runs":
+    def after(self, edges: Indices, costs: Array, mean: Array, seen: Array, hours: float) -> "Runs":
         """With a reading of each of these edges, which had this mean of so many readings."""
         runs = Runs(*map(np.copy, self))
-        noise, length, cost = (part[edges] for part in self)
+        noise, length, cost, start = (part[edges] for part in self)
         error, limit = relative_error(mean, costs), _UNUSUAL * np.maximum(noise, _LEAST_NOISE)
         side = np.sign(costs - mean) * ((error > limit) & (seen >= _FIRST_READINGS))
         runs.length[edges] = length = np.where(side * length > 0, length, 0) + side
         runs.cost[edges] = cost + (costs - cost) / np.maximum(np.abs(length), 1)
-        rate = (np.abs(length) < _RUN) * (seen > 0) / seen.clip(1, _NOISE_READINGS)
-        runs.noise[edges] = noise + rate * (np.where(side, limit, error) - noise)
+        runs.start[edges] = np.where(np.abs(length) == 1, hours, start)
+        readings = np.where(side, _NOISE_READINGS, seen.clip(1, _NOISE_READINGS))
+        runs.noise[edges] = (
+            noise + (error - noise) * (np.abs(length) < _RUN) * (seen > 0) / readings
+        )
         return runs
