@@ -20,7 +20,6 @@ from olcvx.routing.traffic.town import home_to_work
 
 _DEGREES = r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)°?\s*"
 _POINT = re.compile(rf"\(?{_DEGREES},{_DEGREES}\)?")
-_LOG_ROLES = ("day", "cost", "context")
 
 
 class Inputs:
@@ -29,6 +28,7 @@ class Inputs:
     Attributes:
         origin: Where the network is from: its file's absolute path, `TOWN` or `LOG`.
         reading: The options that the network's file was read with.
+        unit: That of the costs, where a log has said.
     """
 
     def __init__(self, request: Request, saved: StateFile | None) -> None:
@@ -36,8 +36,13 @@ class Inputs:
         self.origin = self._origin()
         has_file = self.origin not in (TOWN, LOG)
         roles = _headers("--columns", request.columns)
-        of_log = {r: name for r, name in roles.items() if r in _LOG_ROLES or not has_file}
-        self._log_columns = of_log | _headers("--cost-columns", request.cost_columns)
+        own = _headers("--cost-columns", request.cost_columns)
+        # A log takes the name of its costs from --columns, unless it has one of its own.
+        lent = ["day", "context"] + ["cost"] * bool(
+            request.costs and not {"cost", "speed"} & {*own}
+        )
+        of_log = {role: name for role, name in roles.items() if role in lent or not has_file}
+        self._log_columns = of_log | own
         given = {
             "columns": {role: name for role, name in roles.items() if role not in of_log},
             "nodes": request.nodes and str(request.nodes.absolute()),
@@ -49,6 +54,7 @@ class Inputs:
         network: Any = self._from_file() if has_file else self._without_file()
         self.log = self._log(network) if request.costs else None
         self.network: nx.MultiDiGraph = self.log.network if self.log else network
+        self.unit = self.log.unit if self.log else saved and saved.log.get("unit")
 
     def node(self, text: str, *, is_start: bool) -> tuple[Hashable, float | None]:
         """The node that a name means; or the one nearest to lat,lon, and its distance in metres."""

@@ -61,7 +61,7 @@ def check(result: Result) -> None:
     """Refuse the outputs that these inputs cannot give."""
     check_paths(result.request, Path(result.inputs.origin))
     for option in "--geojson", "--map":
-        if result.request.outputs[option] and not (result.ends or result.wishes):
+        if result.request.outputs[option] and not (result.ends or result.trips):
             raise InputError(f"{option} needs a trip. Give --from and --to.")
     if result.request.geojson:
         naming("--geojson", lambda: result.inputs.globe)
@@ -104,7 +104,7 @@ def _stream(path: Path) -> int | Path | None:
 
 def write_table(result: Result, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(trip_rows(result) if result.wishes else _day_rows(result))
+        csv.writer(file).writerows(trip_rows(result) if result.trips else _day_rows(result))
 
 
 def _day_rows(result: Result) -> Iterator[list[Any]]:
@@ -120,9 +120,9 @@ def _day_rows(result: Result) -> Iterator[list[Any]]:
 def trip_rows(result: Result) -> Iterator[list[Any]]:
     """The table of `--trips`, with each row's answer after its own cells."""
     yield [*map(_as_text, result.header), "route", "estimated_cost", "note"]
-    for wish, (route, cost, _, note, _) in zip(result.wishes, result.answers, strict=True):
+    for trip, (route, cost, _, note, _) in zip(result.trips, result.answers, strict=True):
         spelled = spell(result.commute.network, route.edges) if route else ""
-        cells = [cell if _NUMBERS.fullmatch(cell) else _as_text(cell) for cell in wish.cells]
+        cells = [cell if _NUMBERS.fullmatch(cell) else _as_text(cell) for cell in trip.cells]
         yield [*cells, _as_text(spelled), cost, _as_text(note)]
 
 

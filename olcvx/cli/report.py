@@ -21,8 +21,8 @@ _MOST_CLOSURES_NAMED = 10
 def show(result: Result) -> None:
     request = result.request
     if failed := [i for i, answer in enumerate(result.answers) if answer.route is None]:
-        count, first = f"{len(failed):,} of {len(result.wishes):,} trips", failed[0]
-        place, note = result.wishes[first].place, result.answers[first].note
+        count, first = f"{len(failed):,} of {len(result.trips):,} trips", failed[0]
+        place, note = result.trips[first].place, result.answers[first].note
         warn(f"{count} have no route. The first is on {place}: {note}")
     if not (request.json or (request.trips and not request.out)):
         _print_report(result)
@@ -73,7 +73,7 @@ def _print_report(result: Result) -> None:
     )
     for line in result.places:
         _line(line)
-    if result.ends and not result.wishes:
+    if result.ends and not result.trips:
         mode = ", seeing only the edges driven" * (trip.feedback == "route")
         when = f", in the context {context}" if (context := result.tomorrow.context) else ""
         drift = ", with drift" * bool(trip.drift)
@@ -81,7 +81,7 @@ def _print_report(result: Result) -> None:
     _line(_days(result))
     if summary.days:
         _print_totals(result)
-    if result.commute.entries and (result.ends or result.wishes):
+    if result.commute.entries and (result.ends or result.trips):
         print()
         _line(_verdict(result))
     if result.request.is_demo and summary.bound is not None:
@@ -91,13 +91,9 @@ def _print_report(result: Result) -> None:
     route, cost, *_ = result.tomorrow
     if route is None or cost is None:
         routed = sum(answer.route is not None for answer in result.answers)
-        _line(
-            f"Trips routed: {routed:,}" if result.wishes else "For a route, give --from and --to."
-        )
+        _line(f"Trips routed: {routed:,}" if result.trips else "For a route, give --from and --to.")
         return
-    log = result.inputs.log
-    unit = f" {log.unit}" if log and log.unit else ""
-    _line(f"Estimated cost: {_number(cost, cost)}{unit}")
+    _line(f"Estimated cost: {_number(cost, cost)} {result.inputs.unit or ''}".rstrip())
     if best := summary.best_route:
         _line(f"Best fixed route: {'as below' if best == route else spell(network, best.edges)}")
     _line(f"{_when(result)}: {spell(network, route.edges)}")

@@ -40,7 +40,7 @@ class Result:
         ends: The trip that was asked for, which need not be the one that the state follows.
         places: A line for each end that was given as lat,lon.
         new: How many of the days and totals given were new. The state had learned `repeated`.
-        tomorrow: The answer for `ends`, and `answers` those for the `wishes` of --trips.
+        tomorrow: The answer for `ends`, and `answers` those for the `trips` of --trips.
     """
 
     def __init__(self, request: Request) -> None:
@@ -61,7 +61,7 @@ class Result:
         )
         if both := set(self._close) & set(self._reopen):
             raise InputError(f"--close and --reopen both name {both.pop()!r}. Give one of the two.")
-        self.header, self.wishes = (
+        self.header, self.trips = (
             read_trip_rows(request.trips, request.dayfirst) if request.trips else ([], [])
         )
         self.new = self.repeated = 0
@@ -76,8 +76,8 @@ class Result:
 
     def learn(self) -> None:
         """Learn and save. On an error, the state file is as it was."""
-        request, commute, given = self.request, self.commute, 0
-        if log := self.inputs.log:
+        request, inputs, commute, given = self.request, self.inputs, self.commute, 0
+        if log := inputs.log:
             skips = request.missing == "skip"
             given, self.new = len(log), learn_log(commute, log, self.ends, skips, with_progress)
         elif request.days:
@@ -90,23 +90,23 @@ class Result:
         commute.close(self._close)
         commute.reopen(self._reopen)
         if request.state and (self.new or self._close or self._reopen):
-            state.save(commute, request.state, self.inputs.origin, self.inputs.reading)
+            state.save(commute, request.state, inputs.origin, inputs.reading, inputs.unit)
 
     def answer(self) -> None:
         """Route the trips."""
         request, known = self.request, self.commute.state
         if self.ends == self.commute.settings.ends:
             self.summary = self.commute.summary()
-        asked = dict.fromkeys([request.context, *(wish.context for wish in self.wishes)])
+        asked = dict.fromkeys([request.context, *(trip.context for trip in self.trips)])
         if new := [context for context in asked if context and context not in known.contexts]:
             those = f"Those learned are {listing(list(known.contexts))}"
             those = those if known.contexts else "A log gives it in a column"
             warn(f"No reading has the context {listing(new)}, so all readings are used. {those}.")
-        if known.overall.forecaster is None and (self.at or any(w.at for w in self.wishes)):
+        if known.overall.forecaster is None and (self.at or any(w.at for w in self.trips)):
             warn("No reading learned has a time of day, so the trip's time changes nothing.")
-        self.answers = [self._wished(wish) for wish in self.wishes]
+        self.answers = [self._answer_row(trip) for trip in self.trips]
         try:
-            if self.ends and not self.wishes:
+            if self.ends and not self.trips:
                 self.tomorrow = self._answer(self.ends, request.context, self.at)
         except NoRouteError as error:
             is_kept = request.state and request.state.exists()
@@ -118,15 +118,15 @@ class Result:
         moment = known.contexts.get(context, known.overall).moment(at)
         return Answer(route, route.cost(known.fit(context, at).mean), context, "", moment)
 
-    def _wished(self, wish: TripRow) -> Answer:
+    def _answer_row(self, trip: TripRow) -> Answer:
         """One trip that cannot be routed does not stop the others."""
-        context = wish.context or self.request.context
+        context = trip.context or self.request.context
         try:
-            if wish.fault:
-                raise InputError(wish.fault)
-            source, _ = self.inputs.node(wish.source, is_start=True)
-            target, _ = self.inputs.node(wish.target, is_start=False)
-            return self._answer((source, target), context, wish.at or self.at)
+            if trip.fault:
+                raise InputError(trip.fault)
+            source, _ = self.inputs.node(trip.source, is_start=True)
+            target, _ = self.inputs.node(trip.target, is_start=False)
+            return self._answer((source, target), context, trip.at or self.at)
         except (InputError, DeclarationError) as error:
             return Answer(context=context, note=str(error))
 

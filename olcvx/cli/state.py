@@ -70,11 +70,12 @@ class StateFile:
             )
 
 
-def save(commute: Commute, path: Path, origin: str, reading: dict[str, Any]) -> None:
+def save(commute: Commute, path: Path, origin: str, reading: dict[str, Any], unit: Any) -> None:
     G = commute.network
     network = {"origin": origin, "weight": G.graph["weight"], "digest": _digest(G)}
     network |= {"edges": commute.edges if origin == LOG else None, "reading": reading}
-    commute.save_with(path, {"commute": VERSION, "network": network, "ids": list(edges_by_id(G))})
+    about = {"commute": VERSION, "network": network, "ids": list(edges_by_id(G)), "unit": unit}
+    commute.save_with(path, about)
 
 
 def _digest(network: nx.MultiDiGraph) -> str:

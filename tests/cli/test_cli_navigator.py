@@ -201,7 +201,7 @@ def test_the_flags_for_a_log_as_published(route):
     options = "--cost-columns day=At,id=Link,cost=TT --missing-values -1 --every day"
     options += " --unknown skip"
     out = route(f"{line} --costs {written('At,Link,TT|' + readings)} {options}")
-    assert "Estimated cost: 270.0 seconds" in out
+    assert all("Estimated cost: 270.0 seconds" in one for one in (out, route(STATE)))
     assert route(f"{STATE} --json")["driven_cost"] == 270
     assert "ROLE=HEADER" in route("links.csv --columns A,B", fails=True)
 

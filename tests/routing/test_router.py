@@ -112,10 +112,11 @@ def test_a_prior_in_metres_gives_way_within_days():
         ([{"length": 5}, {"length": 1}], "weight", 0),
         ([{"length": 5, "weight": 1}, {"length": 1, "weight": 2}], "length", 0),
         ([{"weight": 1}, {"weight": 2}], None, 0.5),
+        ([{"length": 2, "mph": 65}, {"length": 1, "mph": 8}], "mph", 1),
         ([{}, {}], "weight", 0.5),
         ([{"weight": np.inf}, {"weight": 2}], "weight", 0),
     ],
-    ids=["osmnx", "old-osmnx", "named", "none", "bare", "closed"],
+    ids=["osmnx", "old-osmnx", "named", "none", "speeds", "bare", "closed"],
 )
 def test_where_the_prior_comes_from(attributes, weight, share):
     G = nx.MultiDiGraph([("s", "t", data) for data in attributes])
@@ -267,3 +268,25 @@ def test_another_routers_state_is_refused(other, message, tmp_path):
     ol.Router(*two_ways()).save(tmp_path / "state")
     with pytest.raises(ol.InputError, match=message):
         other().load(tmp_path / "state")
+
+
+@every_mode
+def test_a_router_adapts_to_a_cap_and_another_mode(mode, tmp_path):
+    router = ol.Router(*two_ways(), drift=False)
+    drive(router, [[9, 2, 9, 2]] * 10)
+    router.save(tmp_path / "state")
+    capped = ol.Router.over(router.K.where(router.K.edge("s", "b") <= 0.75), **MODES[mode])
+    capped.load(tmp_path / "state", adapt=True)
+    assert_allclose(capped.predict(), [0.25, 0.75, 0.25, 0.75], atol=1e-8)
+    run = ol.play(capped, [[1, 9, 1, 9]] * 5)
+    assert run.regret <= run.bound if mode == "plain" else run.bound is None
+
+
+def test_an_earlier_state_rewinds_a_router_and_its_closures():
+    router = ol.Router(*two_ways(), seed=0)
+    drive(router, trap(4))
+    before, flow = router.state, router.predict()
+    router.update([1, 9, np.inf, 9])
+    router.state = before
+    assert_array_equal(router.predict(), flow)
+    assert (router.rounds, router.closed) == (4, [])

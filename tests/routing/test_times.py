@@ -223,10 +223,10 @@ def test_a_jam_that_lasts_is_believed_and_so_is_its_end(factor):
 
 
 def test_a_road_that_keeps_giving_absurd_readings_is_avoided_and_the_bound_holds():
-    days = np.tile(CALM, (40, 1))
+    days = np.tile(CALM, (60, 1))
     days[3::4, 0] = 9999
     run = ol.play(ol.Router(*two_ways(10, 12)), days)
-    assert run.actions[-12:, 0].max() < 0.5 and (run.regret_curve <= run.bound_curve).all()
+    assert run.actions[-20:, 0].max() < 0.5 and (run.regret_curve <= run.bound_curve).all()
 
 
 def test_a_long_edge_that_no_map_foretold_is_believed():

@@ -138,12 +138,6 @@ class Follower:
         is_plain = R.is_quadratic and R.coupling is None and not R.linear.any()
         return R.diagonal[:size] if is_plain and R.diagonal[:size].all() else None
 
-    def start(self, prior: Array, drift: bool | None) -> Standing:
-        """A trip that has yet to see a day."""
-        totals = np.tile(prior, (FORGETTING.size if drift else 1, 1))
-        votes = np.zeros(FORGETTING.size) if drift else None
-        return Standing(totals, prior, self.rate.first(), None if drift else 0.0, votes=votes)
-
     def _objectives(self, standing: Standing) -> list[tuple[Array, float]]:
         """Each memory's cost and weight. The shorter ones are not regularized."""
         roads, rounds, objectives = self.K.roads, standing.rounds, []

@@ -252,7 +252,7 @@ class TrafficForecaster(NamedTuple):
         own /= features[-1] + (features[-1] == 0)
         own = own.clip(1 / _FURTHEST - 1, _FURTHEST) * is_read
         # An edge with no sensor moves with the others, or rush hour would make it look best.
-        return 1.0 + own + ~is_read * (float(own.sum()) / max(np.count_nonzero(is_read), 1))
+        return 1.0 + own + ~is_read * (float(own.sum()) / max(int(np.count_nonzero(is_read)), 1))
 
     def moved(self, places: Indices) -> "TrafficForecaster":
         """On a map whose edges were at these places, with -1 for a new one."""

@@ -8,7 +8,7 @@ import numpy as np
 from olcvx._util.arrays import Array, Indices, Mask
 from olcvx.errors import DeclarationError, InputError
 from olcvx.routing.files.days import When
-from olcvx.routing.learning.estimates import Estimates, Fit
+from olcvx.routing.learning.estimates import FORGETTING, Estimates, Fit
 from olcvx.routing.learning.following import Standing
 from olcvx.routing.learning.outliers import OUTLIER, Outliers
 from olcvx.routing.learning.prior import as_guess, typical_ratio
@@ -158,6 +158,17 @@ class Knowledge(NamedTuple):
         if (fit := own.fit(long_run, at)) is long_run:
             return None
         return fit.mean if self.outliers.withheld is None else self.fit(context, at).mean
+
+    def following(self, trip: Trip, weight: float, prior: Array | None) -> "Knowledge":
+        """With this trip followed. It starts from the estimates, worth the days seen so far."""
+        days, unit = np.ones(FORGETTING.size if self.drift else 1), float(self.overall.seen.any())
+        if own := self.overall if trip.context is None else self.contexts.get(trip.context):
+            days += np.median(own.seen[: days.size], axis=1)
+        first = self.usual(trip.context) if unit else 0 * self.guess if prior is None else prior
+        stability, votes = (None, 0 * days) if self.drift else (0.0, None)
+        totals = days[:, None] * first
+        standing = Standing(totals, totals[0], weight, stability, 0, unit, float(days[0]), votes)
+        return self._replace(followed=self.followed | {trip: standing})
 
     def moved(self, places: Indices) -> "Knowledge":
         """On a map whose edges were at these places, with -1 for a new one."""

@@ -338,21 +338,9 @@ class Navigator:
         return bills
 
     def _following(self, known: Knowledge, trips: list[Trip]) -> Knowledge:
-        """With these trips followed. Each starts from the estimates, worth the days seen so far."""
         for trip in (trip for trip in trips if trip not in known.followed):
             self._trips[trip] = FollowedTrip(follower := self._follower(trip), trip, known)
-            first = follower.start(
-                0 * known.guess if self._prior is None else self._prior, known.drift
-            )
-            if known.overall.seen[0].any():
-                own = known.overall if trip.context is None else known.contexts.get(trip.context)
-                days = np.ones(len(first.totals))
-                days += 0 if own is None else np.median(own.seen[: days.size], axis=1)
-                totals = days[:, None] * known.usual(trip.context)
-                first = first._replace(
-                    totals=totals, prior=totals[0], unit=1.0, prior_days=float(days[0])
-                )
-            known = known._replace(followed=known.followed | {trip: first})
+            known = known.following(trip, follower.rate.first(), self._prior)
         return known
 
     def _follower(self, trip: Trip) -> Follower:

@@ -8,6 +8,8 @@ import numpy as np
 
 from olcvx._util.arrays import Array
 from olcvx.errors import DeclarationError, warn
+from olcvx.routing.files.edges import lengths_of
+from olcvx.routing.files.units import says_speed
 from olcvx.routing.paths.streets import Streets
 
 # What the default "weight" stands for on a graph that has none, as OSMnx's do not.
@@ -42,6 +44,10 @@ def read_prior(G: nx.Graph, roads: Streets, weight: Any) -> Array | None:
             "prior, as in networkx."
         )
     prior = np.array([_number(data.get(name)) for data in attributes])
+    if says_speed(str(name)):
+        if np.isnan(lengths := lengths_of(G)[0]).any():
+            raise DeclarationError(f"{name!r} is a speed, so every edge needs a length too.")
+        prior = np.divide(lengths, prior, out=np.full(prior.size, np.inf), where=prior != 0)
     wrong = ~(prior > -np.inf) | ((prior < 0) & (prior.min() < 0 and roads.levels is None))
     if wrong.any():
         first = int(wrong.argmax())

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from olcvx._util import draws
 from olcvx._util.arrays import Array, Mask
-from olcvx.errors import DeclarationError, EmptySetError
+from olcvx.errors import DeclarationError, EmptySetError, InputError
 from olcvx.geometry.geometry import Geometry
 from olcvx.learners.parts.base import Learner
 from olcvx.learners.parts.protocol import stays_in_K
@@ -50,6 +50,22 @@ class RouterState(State):
     """What today's flow was asked to avoid, beside the closures that last."""
     today: Advice | None = None
     deferred: dict[int, Advice]
+
+    def adapted(self, router: "Router", fresh: Self, is_new: Mask) -> Self:
+        """This loaded state in a new declaration. The readings are kept, and the trip restarts."""
+        old, known = self.knowledge, fresh.knowledge
+        if old.closed.size != known.closed.size:
+            raise InputError("On a map with turns, only a Navigator can move to other edges.")
+        rows = min(len(old.overall.seen), len(known.overall.seen))
+        paid, seen = np.zeros((2, *known.overall.seen.shape))
+        paid[:rows], seen[:rows] = old.overall.paid[:rows], old.overall.seen[:rows]
+        overall = known.overall._replace(paid=paid, seen=seen)
+        known = known._replace(overall=overall, level=overall.level(known.guess), closed=old.closed)
+        for trip, first in fresh.knowledge.followed.items():
+            known = known.following(trip, first.weight, first.prior)
+        if self.deferred:
+            raise InputError("The saved router has open tickets. Settle them before it adapts.")
+        return fresh.replace(knowledge=known)
 
 
 class Report(DayCosts):
@@ -177,8 +193,7 @@ class Router(Learner):
         self._follower = Follower(K, known.guess, R, eta, solver)
         self.geometry, self._trip = self._follower.geometry, Trip(K.roads.source, K.roads.target)
         if feedback == "full":
-            first = self._follower.start(0 * known.guess if prior is None else prior, known.drift)
-            known = known._replace(followed={self._trip: first})
+            known = known.following(self._trip, self._follower.rate.first(), prior)
         self.state = RouterState(knowledge=known, deferred={}, stability=0.0)
 
     @property
