@@ -23,6 +23,7 @@ from olcvx.learners.ftl import FTL
 from olcvx.learners.newton_step import OnlineNewtonStep
 from olcvx.learners.parameter_free import ParameterFree
 from olcvx.learners.parts.base import Learner
+from olcvx.learners.parts.protocol import before_acting
 from olcvx.learners.parts.records import Objective
 from olcvx.learners.parts.regularized import Regularized
 from olcvx.learners.primal_dual import PrimalDual
@@ -55,6 +56,8 @@ from olcvx.running.run import Run
 from olcvx.sets.action_set import ActionSet, ball, box, polytope, simplex
 from olcvx.sets.sampling import sample_permutation, sample_subset
 from olcvx.storage import State
+
+__version__ = "0.2.0"
 
 __all__ = [
     "Absolute",
@@ -104,6 +107,7 @@ __all__ = [
     "UnboundedError",
     "adversaries",
     "ball",
+    "before_acting",
     "bounds",
     "box",
     "compare",

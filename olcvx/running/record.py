@@ -181,14 +181,14 @@ class Record:
             return
         del self.entries[self.rounds + 1 :]
         order = np.argsort(self.numbers[: self.rounds])
-        self._select(order.tolist())
+        self.select(order.tolist())
         if (np.diff(order) < 0).any():
             self.arrival = np.argsort(order)
 
     def part(self, first: int, last: int) -> Self:
         """The record of the rows from `first` up to `last`, which is left out."""
         part, rows = copy.copy(self), range(first, last)
-        Record._select(part, rows)
+        part.select(rows)
         part.skipped, part.last_action = self.skipped + first, part.actions[-1]
         part.is_part = True
         part.entries, part.arrival = self.entries[first : last + 1], None
@@ -198,7 +198,8 @@ class Record:
         part.totals = Totals(len(rows), total, paid, volume=volume, ledger=ledger)
         return part
 
-    def _select(self, rows: Sequence[int]) -> None:
+    def select(self, rows: Sequence[int]) -> None:
+        """Keep these rows alone, in this order."""
         self.actions, self.functions = self.actions.select(rows), self.functions.select(rows)
         self.paid, self.numbers = [self.paid[i] for i in rows], [self.numbers[i] for i in rows]
         self.spends = self.spends and [self.spends[i] for i in rows]

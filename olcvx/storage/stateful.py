@@ -4,6 +4,7 @@ import copy
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
@@ -150,12 +151,9 @@ class Stateful:
     K: ActionSet
     geometry: Geometry | None = None
     __holder: ClassVar[type[Holder]] = Holder
-    __unlisted: ClassVar[frozenset[str]]
 
     def __init_subclass__(cls, holder: type[Holder] | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
-        lists = (vars(base).get("not_saved", ()) for base in cls.__mro__)
-        cls.__unlisted = frozenset({"K", "geometry", _PROTOCOL}).union(*lists)
         cls.__holder = holder or cls.__holder
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
@@ -203,13 +201,19 @@ class Stateful:
 
     def children(self) -> list[Any]:
         """The learners that this one holds in attributes, or in lists, tuples and dicts there."""
-        if self.__unlisted.issuperset(self.__dict__):
+        if _unlisted(self.__class__).issuperset(self.__dict__):
             return []
         return [child for value in saved_attributes(self).values() for child in _held_in(value)]
 
     def __copy__(self) -> Self:
         """The learner as it is now, which no later round changes. It shares the declaration."""
         return _copied(self, {})
+
+
+@cache
+def _unlisted(kind: Any) -> frozenset[str]:
+    lists = (vars(base).get("not_saved", ()) for base in kind.__mro__)
+    return frozenset({"K", "geometry", _PROTOCOL}).union(*lists)
 
 
 def optional(learner: Stateful, hook: str, default: Any = None) -> Any:
@@ -219,7 +223,7 @@ def optional(learner: Stateful, hook: str, default: Any = None) -> Any:
 
 def saved_attributes(learner: Stateful) -> dict[str, Any]:
     """The attributes that may hold something learned."""
-    unlisted = vars(type(learner))["_Stateful__unlisted"]
+    unlisted = _unlisted(learner.__class__)
     return {name: value for name, value in vars(learner).items() if name not in unlisted}
 
 

@@ -1,7 +1,7 @@
-"""List what a program can rely on: public names, their members and signatures, and the command.
+"""List what a program can rely on: the names that the guides show, and the command.
 
-To freeze a release, run `python tests/releases/interface.py > tests/releases/VERSION.json` with
-that release installed. A frozen list is never rewritten.
+To freeze a release, run `python tests/releases/interface.py > tests/releases/VERSION.json` at the
+root of its checkout. A frozen list is never rewritten.
 """
 
 import contextlib
@@ -9,6 +9,8 @@ import dataclasses
 import inspect
 import io
 import json
+import re
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -32,14 +34,15 @@ def samples():
     run, router = ol.play(rftl(), costs), ol.Router(G, "a", "b")
     constants = ol.bounds.constants(K, ol.entropy)
     learners = [
-        *(ol.FTL(K), rftl(), ol.PrimalDual(K, ol.entropy), ol.RFTL(K, ol.entropy, hints="last")),
-        *(ol.RFTL(K, ol.entropy, penalty=ol.euclidean), ol.AdaGrad(K)),
+        *(ol.FTL(K), rftl(), ol.PrimalDual(K, ol.entropy), ol.AdaGrad(K)),
+        *(ol.Ensemble([rftl()]), ol.Tracking(K, ol.entropy), ol.Bandit(K), ol.ParameterFree(K)),
+        *(ol.Sleeping(rftl()), ol.Budgeted(rftl(), budget=1)),
         *(ol.OnlineNewtonStep(K), ol.Switching(rftl(), limit=1), ol.GradientDescent(K)),
         *(ol.MultiplicativeUpdates(2), ol.RandomizedWeightedMajority(2), ol.Discretized(K, 0.5)),
     ]
     losses = [ol.SquaredDistance([1, 0]), ol.LogWealth([1, 2])]
     losses += [ol.Squared([1, 0], 1), ol.Logistic([1, 0], 1)]
-    others = [K, run.learner.geometry, run, router, router.K, router.route()]
+    others = [K, run.learner.geometry, run, router, router.K, router.route(), ol.Navigator(G)]
     return {type(each).__name__: each for each in learners + losses + others} | {
         "ActionSet.layout": K.layout,
         "Geometry.step()": run.learner.geometry.step(np.ones(2)),
@@ -108,18 +111,18 @@ def command():
 
 
 def interface():
-    public = {name: getattr(ol, name) for name in ol.__all__}
-    for name, module in list(public.items()):
+    exported = {name: getattr(ol, name) for name in ol.__all__}
+    for name, module in list(exported.items()):
         if inspect.ismodule(module):
-            public |= {f"{name}.{inner}": getattr(module, inner) for inner in module.__all__}
+            exported |= {f"{name}.{inner}": getattr(module, inner) for inner in module.__all__}
     objects, found = samples(), {}
-    for name, value in (dict.fromkeys(objects) | public).items():
+    for name, value in (dict.fromkeys(objects) | exported).items():
         found[name] = parameters(value) if inspect.isfunction(value) else None
         kind = type(objects[name]) if value is None else value
         if not inspect.isclass(kind):
             continue
         bases = (base.__name__ for base in kind.__mro__[1:])
-        found |= {f"{name} is a {b}": None for b in bases if b in public or b.endswith("Error")}
+        found |= {f"{name} is a {b}": None for b in bases if b in exported or b.endswith("Error")}
         if not issubclass(kind, BaseException):
             found[name] = None if value is None else constructor(kind)
             found |= {f"{name}.{k}": v for k, v in members(kind, objects.get(name)).items()}
@@ -128,8 +131,31 @@ def interface():
     return found | command()
 
 
-if __name__ == "__main__":
-    lines = (
-        f"{json.dumps(key)}: {json.dumps(value)}" for key, value in sorted(interface().items())
+def shown_in_guides(root):
+    """The words that the guides and the examples use as attributes, or set as code."""
+    pages = [root / "README.md", *root.glob("docs/*.md"), *root.glob("examples/**/*.py")]
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    code = re.findall(r"`[^`\n]+`", text) + re.findall(r"(?<=[\w)\]])\.\w+|def \w+", text)
+    return set(re.findall(r"\w+", " ".join(code))) | set(_PROTOCOLS)
+
+
+def is_member(key):
+    owner, _, name = key.rpartition(".")
+    return (
+        name.isidentifier()
+        and " " not in key
+        and bool(owner)
+        and not inspect.ismodule(getattr(ol, owner, None))
     )
+
+
+def public(root):
+    """The interface, less the members that no guide shows."""
+    shown = shown_in_guides(root)
+    found = interface().items()
+    return {k: v for k, v in found if not is_member(k) or k.rpartition(".")[2] in shown}
+
+
+if __name__ == "__main__":
+    lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(public(Path()).items()))
     print("{\n" + ",\n".join(lines) + "\n}")

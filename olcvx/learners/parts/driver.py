@@ -345,8 +345,8 @@ class Driver:
             # Distance alone would compound for as long as noise leans one way. As in coin betting,
             # only what has been won is staked.
             distance = REACH_SHARE * float(np.linalg.norm(state.step.point - start))
-            limit = LONGEST_REACH * float(minimizer.geometry.units.max())
-            reach = max(reach, min(distance, state.winnings / state.volatility, limit))
+            if (wanted := min(distance, state.winnings / state.volatility)) > reach:
+                reach = max(reach, min(wanted, LONGEST_REACH * minimizer.geometry.units.max()))
         return state.replace(reach=reach, distances=distances)
 
     def _guarded(

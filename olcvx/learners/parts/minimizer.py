@@ -118,9 +118,9 @@ class Minimizer:
     @cached_property
     def norm(self) -> tuple[Hull, Array]:
         """K's affine hull in its natural units, and those units."""
-        hull, units = self._hull(), self.geometry.units
-        if self.geometry.parameters:  # the lengths of different rounds have to share a unit
-            units = np.ones(units.size)
+        hull = self._hull()
+        # Units follow the Parameters, and the lengths of different rounds have to share theirs.
+        units = np.ones(hull.fixed.size) if self.geometry.parameters else self.geometry.units
         return hull._replace(normals=np.linalg.qr((hull.normals * units).T)[0].T), units
 
     def _hull(self) -> Hull:

@@ -33,7 +33,24 @@ def stays_in_K(next_action: _Method) -> _Method:
 
 
 def before_acting(name: str) -> Callable[[_Method], _Method]:
-    """Mark the method that takes `predict(name=...)`, given to this learner or to one around it."""
+    """Mark the method that takes `predict(name=...)`, given to this learner or to one around it.
+
+    Args:
+        name: The keyword of `predict`.
+
+    Returns:
+        A decorator for a method of one argument, which checks it and keeps it.
+
+    >>> import olcvx as ol
+    >>> class Obedient(ol.Learner):
+    ...     @ol.before_acting("advice")
+    ...     def listen(self, advice):
+    ...         self.advice = advice
+    ...     def next_action(self):
+    ...         return self.advice
+    >>> ol.Switching(Obedient(ol.box([0, 0], 1)), limit=1).predict(advice=[0.5, 1])
+    array([0.5, 1. ])
+    """
 
     def mark(method: _Method) -> _Method:
         method.takes_context = name  # type: ignore[attr-defined]
@@ -139,7 +156,7 @@ class Protocol(Holder):
     def follow_parameters(self) -> None:
         """Take up the Parameters' present values, and forget an action that no longer stands."""
         for learner in family(self.learner)[::-1]:
-            Protocol._catch_up(learner.protocol)
+            learner.protocol.catch_up()
 
     # After acting.
 
@@ -278,7 +295,8 @@ class Protocol(Holder):
         finally:
             self.is_busy = was_busy
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
+        """`follow_parameters` for this learner alone."""
         self._notice_parameters(family(self.learner))
         if self.book.is_stale:
             self.book = self.book.replace(played=None)
