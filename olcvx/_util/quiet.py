@@ -25,5 +25,5 @@ class _OtherThreads:
 @contextmanager
 def quiet() -> Iterator[None]:
     """Drop what this thread prints. SCS writes warnings to `sys.stdout` even when not verbose."""
-    with _REDIRECTING, redirect_stdout(_OtherThreads(sys.stdout)):  # type: ignore[type-var]
+    with _REDIRECTING, redirect_stdout(_OtherThreads(sys.stdout)):
         yield

@@ -110,7 +110,8 @@ def _least_R(centre: Centre, face: Model, cost: Array, optimum: Step, margin: fl
     except SolveError:
         return optimum  # as where R is infinite on the whole face
     point = least.point[: cost.size]
-    if np.abs(least.point - optimum.point).max() <= _SAME * np.abs(optimum.point).max():
+    is_same = np.abs(point - optimum.point[: cost.size]).max() <= _SAME * np.abs(point).max()
+    if is_same and face.declaration.R_is_in_x:
         return optimum  # a degenerate vertex, whose entries are the more exact
     loss = float(cost @ (point - optimum.point[: cost.size]))
     is_tie = loss <= optimum.gap + 10 * _TIE * np.abs(cost).max() * (1 + np.abs(point).sum())

@@ -73,8 +73,8 @@ def of_atom(at: Evaluation, node: Node) -> Iterator[Normals | Face]:
     u, near = arguments[0], _TIGHT * at.sizes[index].max(initial=0)
     if isinstance(atom, Elementwise):
         places = [np.broadcast_to(node.inputs[i].index, atom.shape) for i in node.varying]
-        for found, table in slopes_around(at, node):
-            terms = [(each[found], row[found]) for each, row in zip(places, table, strict=True)]
+        for found, around in slopes_around(at, node):
+            terms = [(each[found], row[found]) for each, row in zip(places, around, strict=True)]
             yield _tangents(node, node.index[found], terms)
     elif isinstance(atom, cp.cumsum):
         rows, ones = np.arange(index.size), np.ones(index.size)
@@ -89,7 +89,7 @@ def of_atom(at: Evaluation, node: Node) -> Iterator[Normals | Face]:
         lengths = at.entries[owners := _owners(node)]
         normals = partial(_euclidean, node, owners, np.where(lengths > near, u / lengths, np.nan))
         yield from normals(None) if (lengths > near).all() else [Face(index, normals)]
-    elif isinstance(atom, cp.lambda_max | cp.von_neumann_entr) and index.ndim == 2:
+    elif type(atom) in (cp.lambda_max, cp.von_neumann_entr) and index.ndim == 2:
         values, vectors = np.linalg.eigh((u + u.T) / 2)
         if isinstance(atom, cp.lambda_max):
             top = vectors[:, values >= values[-1] - near]
@@ -107,9 +107,9 @@ def of_atom(at: Evaluation, node: Node) -> Iterator[Normals | Face]:
         own = node.index.ravel("F")
         parts = [(np.arange(own.size), own, -np.ones(own.size))]
         for position in node.varying:
-            if (found := own_jacobian(atom, arguments, position)) is None:
+            if (table := own_jacobian(atom, arguments, position)) is None:
                 return
-            parts.append((found[0], node.inputs[position].index.ravel("F")[found[1]], found[2]))
+            parts.append((table[0], node.inputs[position].index.ravel("F")[table[1]], table[2]))
         rows, entries, slopes = map(np.concatenate, zip(*parts, strict=True))
         if np.isfinite(slopes).all():
             yield Normals(rows, entries, (node.sense or 1) * slopes, not node.sense)

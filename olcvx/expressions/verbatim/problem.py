@@ -29,6 +29,7 @@ _BASE = 16.0
 _FAR = 1e7
 # An interior-point method takes time in the sixth power of a matrix's side, so SCS takes over.
 _LARGE_MATRIX = 1_000
+_LOGARITHMS = (cp.log, cp.log_det)
 _CLARABEL = {"solver": cp.CLARABEL, "time_limit": 60.0}
 _CLARABEL |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-10)
 _ATTEMPTS = [_CLARABEL, _CLARABEL | {"max_step_fraction": 0.8, "equilibrate_enable": False}]
@@ -165,7 +166,7 @@ class _AtUnitScale:
             self.scales = [_unit(common.max() if is_whole else common)] * len(sizes)
         if isinstance(atom, cp.entr | cp.von_neumann_entr):
             self.unit = self.unit * self.scales[0]
-        elif not isinstance(atom, cp.log | cp.log_det) and not self._is_homogeneous():
+        elif type(atom) not in _LOGARITHMS and not self._is_homogeneous():
             self.scales = [np.ones(())] * len(sizes)
 
     def _is_homogeneous(self) -> bool:
@@ -191,8 +192,8 @@ class _AtUnitScale:
             zip(atom.args, self._arguments, self.scales, strict=True)
         ):
             new = given[i] if i in given else cp.Constant(dense(u) / scale)
-            is_symmetric = old.ndim == 2 and old.shape[0] == old.shape[1] and old.is_symmetric()
-            keeps = is_symmetric and i in given and not isinstance(atom, Elementwise)
+            is_symmetric = old.ndim == 2 and old.shape[0] == old.shape[1] and old.is_hermitian()
+            keeps = is_symmetric and not isinstance(atom, Elementwise)
             pairs.append((old, symmetric_wrap(new) if keeps else new))
         if isinstance(atom, cp.huber):
             return cp.huber(pairs[0][1], atom.M.value / self.scales[0])
@@ -208,7 +209,7 @@ class _AtUnitScale:
             wrap = nsd_wrap if self._node.sense < 0 else cp.psd_wrap
             return QuadForm(parts[0], wrap(cp.Constant(self._matrix / self.unit.item())))
         twin = self._twin(parts)
-        if isinstance(atom, cp.log | cp.log_det):
+        if type(atom) in _LOGARITHMS:
             return twin + logarithm * (1 if isinstance(atom, cp.log) else parts[0].shape[0])
         if isinstance(atom, cp.entr):
             return twin - cp.multiply(logarithm, parts[0])

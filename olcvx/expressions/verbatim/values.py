@@ -105,6 +105,8 @@ def _structure(variable: cp.Variable) -> Iterator[cp.Constraint]:
 
 def own_jacobian(atom: Any, arguments: list[Any], position: int) -> Triplets | None:
     """CVXPY's Jacobian in one argument, with entries in column-major order, if it has one."""
+    if isinstance(atom, SuppFuncAtom):
+        return None  # CVXPY would write to the user's variables
     try:
         transposed = atom._grad(list(arguments))[position]
     except (NotImplementedError, TypeError, IndexError, ValueError, np.linalg.LinAlgError):
@@ -137,7 +139,7 @@ def affine_jacobian(atom: Any, arguments: list[Any], position: int) -> Triplets:
 
     def image(entries: Array) -> Array:
         zeros[position] = entries.reshape(shape, order="F")
-        return value_of(atom, zeros).ravel("F")
+        return value_of(atom, zeros).flatten("F")
 
     # Where each entry of the value is a multiple of one of the argument's, numbering tells which.
     numbers = np.arange(1.0, size + 1)
