@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from olcvx._util.arrays import Array, Mask
 from olcvx.expressions.atoms.affine import by_probing, picked_rows
-from olcvx.expressions.atoms.record import Call, dense
+from olcvx.expressions.atoms.record import Call, Inner, dense
 from olcvx.expressions.calculus import Node, Tape
 from olcvx.expressions.layout import Layout
 
@@ -119,7 +119,8 @@ class Skeleton:
         shift = self._tape.value_of(node, self._shifts)
         call = Call(node.atom, self._tape.arguments(node, self._shifts), shift, node.varies)
         inner = {i: self._matrices[each] for i, each in enumerate(node.inputs) if node.varies[i]}
-        matrix = _through(node, call, inner)
+        assert node.record.matrix is not None
+        matrix = node.record.matrix(call, inner)
         if (cancelled := _cancelled(node, call, inner, matrix)) is not None and cancelled.any():
             self.cancelled[id(node.atom)] = cancelled
             matrix = picked_rows(matrix, np.where(cancelled, -1, np.arange(cancelled.size)))
@@ -140,26 +141,15 @@ def _is_too_large(node: Node) -> bool:
     return inputs * node.atom.size > _PROBING_LIMIT
 
 
-def _through(node: Node, call: Call, inner: dict[int, sp.csr_array]) -> sp.csr_array:
-    """The chain rule, where `inner` has the matrix of each argument that varies."""
-    assert node.record.matrix is not None
-    parts = [node.record.matrix(call, position, matrix) for position, matrix in inner.items()]
-    while len(parts) > 1:  # in pairs, since a sum may have thousands of terms
-        parts = [sum(parts[i + 1 : i + 2], parts[i]) for i in range(0, len(parts), 2)]
-    return parts[0]
-
-
-def _cancelled(
-    node: Node, call: Call, inner: dict[int, sp.csr_array], total: sp.csr_array
-) -> Mask | None:
+def _cancelled(node: Node, call: Call, inner: Inner, total: sp.csr_array) -> Mask | None:
     """The rows of a sum, or a product with a matrix, that hold only the rounding of their parts."""
-    if node.record.name not in ("add", "sum", "matmul"):
+    if node.record.matrix is None or node.record.name not in ("add", "sum", "matmul"):
         return None
     if np.bincount(np.concatenate([part.indices for part in inner.values()])).max(initial=0) < 2:
         return None  # no column is met twice
     sizes = Call(call.atom, list(map(abs, call.args)), call.value, call.varies)
     columns = {i: sp.csr_array(_magnitudes(part)[:, None]) for i, part in inner.items()}
-    gross, net = _magnitudes(_through(node, sizes, columns)), _magnitudes(total)
+    gross, net = _magnitudes(node.record.matrix(sizes, columns)), _magnitudes(total)
     shift = np.abs(call.value).ravel()
     is_level = shift <= ROUNDING * np.ravel(node.record.value(node.atom, *sizes.args))
     return (net <= ROUNDING * gross) & is_level & (shift < np.inf) & (net + shift > 0)

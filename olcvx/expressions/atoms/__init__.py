@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from cvxpy.atoms.affine.affine_atom import AffAtom
-
 from olcvx.expressions.atoms import affine, elementwise, matrices, nested, reductions
 from olcvx.expressions.atoms.functions import Function
 from olcvx.expressions.atoms.record import Atom, Composition, Record, dense
@@ -17,12 +15,11 @@ TABLE: dict[type, Record] = {
     for family in (affine, elementwise, reductions, matrices, nested)
     for kind, record in family.RECORDS.items()
 }
-_OWN_AFFINE = nested.OWN._replace(matrix=affine.by_probing)
 
 
 def record_of(node: Any) -> Record:
     """The node's record. One that is not in the table is left to its own methods."""
-    return TABLE.get(type(node)) or (_OWN_AFFINE if AffAtom in type(node).__mro__ else nested.OWN)
+    return TABLE.get(type(node), nested.OWN)
 
 
 def parts_of(node: Any) -> list[Any]:

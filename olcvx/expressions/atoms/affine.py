@@ -24,6 +24,7 @@ from olcvx._util.arrays import Indices
 from olcvx.expressions.atoms.record import (
     Atom,
     Call,
+    Inner,
     Record,
     Value,
     degrees,
@@ -50,13 +51,17 @@ def _numbers(shape: tuple[int, ...]) -> Indices:
 def entrywise(value: Callable[..., Value], adjoint: Callable[..., Value], **more: Any) -> Record:
     """An atom that acts on each entry. Where it is affine, its adjoint is also its Jacobian."""
 
-    def matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
-        shape = call.atom.shape
-        factors = np.ravel(adjoint(call, np.ones(shape))[position])
-        if factors.size == inner.shape[0] and (factors == 1).all():
-            return inner
-        sources = np.broadcast_to(_numbers(call.args[position].shape), shape)
-        return picked_rows(inner, sources.ravel(), factors)
+    def matrix(call: Call, inner: Inner) -> sp.csr_array:
+        shape, parts = call.atom.shape, []
+        slopes = adjoint(call, np.ones(shape))
+        for position, part in inner.items():
+            if (factors := np.ravel(slopes[position])).size > part.shape[0] or (factors != 1).any():
+                sources = np.broadcast_to(_numbers(call.args[position].shape), shape)
+                part = picked_rows(part, sources.ravel(), factors)
+            parts.append(part)
+        while len(parts) > 1:  # in pairs, since a sum may have thousands of terms
+            parts = [sum(parts[i + 1 : i + 2], parts[i]) for i in range(0, len(parts), 2)]
+        return parts[0]
 
     return Record(value, adjoint, is_entrywise=True, matrix=matrix, **more)
 
@@ -77,21 +82,23 @@ def _copy_adjoint(call: Call, weight: Value) -> list[Value]:
     return [part.reshape(argument.shape) for part, argument in zip(parts, call.args, strict=True)]
 
 
-def _copy_matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
+def _copy_matrix(call: Call, inner: Inner) -> sp.csr_array:
     sources, firsts = _sources(call)
-    own = sources - firsts[position]
-    return picked_rows(inner, np.where((own >= 0) & (own < inner.shape[0]), own, -1))
+    varies = np.repeat([False, *call.varies], np.diff([0, *firsts]))
+    stacked = sp.vstack(list(inner.values()), format="csr") if len(inner) > 1 else inner[min(inner)]
+    return picked_rows(stacked, np.where(varies, varies.cumsum() - 1, -1)[sources])
 
 
-def by_probing(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
-    """The matrix of an atom that is linear in this argument, from its value at each unit vector."""
+def by_probing(call: Call, inner: Inner) -> sp.csr_array:
+    """The matrix of an atom that is linear in one argument, from its value at each unit vector."""
+    (position,) = inner
     probes, columns = list(map(dense, call.args)), []
     probes[position] = probe = np.zeros(call.args[position].shape)
     for entry in range(probe.size):
         probe.flat[entry] = 1
         columns.append(np.array(call.atom.numeric(probes)).ravel())
         probe.flat[entry] = 0
-    return sp.csr_array(np.column_stack(columns)) @ inner
+    return sp.csr_array(np.column_stack(columns)) @ inner[position]
 
 
 def _sparse_sum(atom: Atom, *terms: Value) -> Value:
@@ -144,7 +151,8 @@ def _flipped(matrices: Value) -> Value:
     return matrices.T if matrices.ndim == 2 else matrices.swapaxes(-1, -2)
 
 
-def _matmul_matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
+def _matmul_matrix(call: Call, inner: Inner) -> sp.csr_array:
+    (position,) = inner
     constant, shape = call.args[1 - position], call.args[position].shape
     if max(constant.ndim, len(shape)) > 2:
         # A batch: list every product left[..., i, j] * right[..., j, k].
@@ -154,7 +162,7 @@ def _matmul_matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_arr
         pair = list(np.broadcast_arrays(left[..., None], right[..., None, :, :]))
         rows = _numbers(pair[0][..., :1, :].shape) + 0 * pair[position]
         entries = pair[1 - position].ravel(), (rows.ravel(), pair[position].ravel())
-        return sp.csr_array(entries, (call.atom.size, prod(shape))) @ inner
+        return sp.csr_array(entries, (call.atom.size, prod(shape))) @ inner[position]
     if constant.ndim == 1:
         factor = sp.csr_array(dense(constant)[None])
     else:
@@ -162,7 +170,7 @@ def _matmul_matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_arr
     if len(shape) == 2:
         pair = [factor, sp.eye_array(shape[1])] if position else [sp.eye_array(shape[0]), factor]
         factor = sp.csr_array(sp.kron(*pair, format="csr"))
-    return factor @ inner
+    return factor @ inner[position]
 
 
 def _sum_adjoint(call: Call, weight: Value) -> list[Value]:
@@ -171,10 +179,10 @@ def _sum_adjoint(call: Call, weight: Value) -> list[Value]:
     return [np.zeros(call.args[0].shape, weight.dtype) + weight]
 
 
-def _sum_matrix(call: Call, position: int, inner: sp.csr_array) -> sp.csr_array:
-    (totals,), size = _sum_adjoint(call, _numbers(call.atom.shape)), inner.shape[0]
+def _sum_matrix(call: Call, inner: Inner) -> sp.csr_array:
+    (totals,), size = _sum_adjoint(call, _numbers(call.atom.shape)), call.args[0].size
     entries = np.ones(size), (totals.ravel(), np.arange(size))
-    return sp.csr_array(entries, (call.atom.size, size)) @ inner
+    return sp.csr_array(entries, (call.atom.size, size)) @ inner[0]
 
 
 def _cumsum_adjoint(call: Call, weight: Value) -> list[Value]:
@@ -264,7 +272,9 @@ RECORDS = {
     # CVXPY compiles these two only in a problem with complex numbers, so a copy leaves them out.
     cp.real: _IDENTITY._replace(rebuilt=lambda atom, x: x),
     cp.imag: entrywise(
-        lambda atom, x: 0 * x, lambda call, w: [0 * w], rebuilt=lambda atom, x: 0 * x
+        lambda atom, x: np.zeros(x.shape),
+        lambda call, w: [np.zeros(w.shape)],
+        rebuilt=lambda atom, x: 0 * x,
     ),
     **dict.fromkeys([*Wrap.__subclasses__(), cp.conj], _IDENTITY),
     cp.MulExpression: Record(

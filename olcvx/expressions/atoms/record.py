@@ -13,6 +13,7 @@ from olcvx.expressions.atoms.functions import Function
 
 Atom = Any
 Value = Any  # an array or a NumPy scalar; a constant may also be a sparse matrix
+Inner = dict[int, sp.csr_array]  # the Jacobian of each argument that varies, by its position
 
 
 @dataclass(slots=True)
@@ -60,9 +61,8 @@ class Record(NamedTuple):
     """`of_rows(atom, *args)` is a scalar atom's value at many points, each a column-major row."""
     sparse_value: Callable[..., Value] | None = None
     """In place of `value` in a tree with sparse data, which otherwise arrive dense."""
-    matrix: Callable[[Call, int, sp.csr_array], sp.csr_array] | None = None
-    """Where the atom is affine, `matrix(call, position, inner)` is its Jacobian in that argument,
-    times `inner`."""
+    matrix: Callable[[Call, Inner], sp.csr_array] | None = None
+    """Where the atom is affine, `matrix(call, inner)` is its Jacobian, by the chain rule."""
     composition: Callable[..., Composition | None] = lambda atom, *args: None
     """`composition(atom, *args)`, where the arguments whose values are known are numbers."""
     domain: Callable[[Atom], list[cp.Constraint]] = lambda atom: atom._domain()

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from olcvx._util.arrays import Array, Indices
 from olcvx.expressions import trees
 from olcvx.expressions.atoms import Composition, Function, composition_of
-from olcvx.expressions.calculus import Tape, unbroadcast
+from olcvx.expressions.calculus import Tape, linearize, unbroadcast
 from olcvx.expressions.layout import Layout
 from olcvx.expressions.skeleton import Affine, affine_map
 from olcvx.solvers.base import Unsuitable
@@ -75,14 +75,21 @@ class _Reader:
             raise Unsuitable
         return Affine(linear.matrix, linear.shift + found.shift)
 
+    def _starts_alone(self, found: Composition) -> bool:
+        """Whether the first entry holds at most one of z's: a quick way to refuse a dense map."""
+        value, pull_back = linearize(found.argument, self.layout.values(np.zeros(self.layout.size)))
+        slopes = pull_back(np.eye(1, value.size).reshape(value.shape))
+        return sum(map(np.count_nonzero, slopes.values())) <= 1
+
     def _entrywise(self, atom: Any, found: Composition, weight: Array) -> None:
         is_held = np.isinf(slope := 0.0 if found.slope is None else found.slope)
         own = _spread(atom, found, weight * found.factor * ~is_held)
         try:
-            if found.function.name not in CURVES:
+            is_square = found.function == Function("even", 2)
+            if found.function.name not in CURVES or not (is_square or self._starts_alone(found)):
                 raise Unsuitable
             linear = self._map(found)
-            if found.function == Function("even", 2):
+            if is_square:
                 self._squares(linear, own)
             else:
                 self._curve(found.function, _entries(linear), own)
