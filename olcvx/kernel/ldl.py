@@ -1,7 +1,7 @@
 """Solve quasi-definite systems of one fixed pattern, by LDLᵀ factors with no pivoting.
 
-Any order of pivots exists for such a matrix (Vanderbei, 1995). Columns come in three kinds: sparse
-ones, then a dense panel whose columns touch only the tail, and then the dense tail. An infinite
+Any order of pivots serves for such a matrix (Vanderbei, 1995). Columns come in three kinds: sparse
+ones, then a panel of columns that are dense over the tail, and then the dense tail. An infinite
 pivot drops its unknown. A zero pivot makes the answer NaN or infinite.
 """
 
@@ -19,14 +19,16 @@ class System(Struct):
     decompose: Routine
     solve: Routine
     values: Floats
-    """The pivots, the sparse columns below them, and then each dense column over the tail."""
+    """The pivots, the sparse entries by columns, and then the dense ones."""
     vector: Floats
     places: Ints
     """Each unknown's place in the order of elimination."""
     starts: Ints
-    """Where each column begins in `values`."""
+    """Where each column's sparse entries begin in `values`."""
     rows: Ints
-    """The row of each entry of a sparse column."""
+    """The row of each sparse entry."""
+    dense_starts: Ints
+    """Where each column's entries over the tail begin, if they are dense."""
     first_dense: int
     first_of_tail: int
     inverses: Floats
@@ -38,36 +40,39 @@ class System(Struct):
 
 @entry
 def decompose(system: System) -> None:
-    for column in range(system.first_dense):
+    for column in range(system.first_of_tail):
         system.inverses[column] = 1 / system.values[column]
         if system.inverses[column] != 0:
             _eliminate(system, column)
-    for column in range(system.first_dense, system.first_of_tail):
-        system.inverses[column] = 1 / system.values[column]
     for first in range(system.first_of_tail, len(system.inverses), HEIGHT):
         _decompose_block(system, first)
 
 
 @compiled
 def _eliminate(system: System, column: int) -> None:
-    """Subtract a sparse column's outer product from the columns after it."""
-    values, rows, starts = system.values, system.rows, system.starts
-    stop, inverse = starts[column + 1], system.inverses[column]
-    for at in range(starts[column], stop):
+    """Subtract a column's outer product from the columns after it, but for its dense part's."""
+    values, rows, first_of_tail = system.values, system.rows, system.first_of_tail
+    stop, inverse = system.starts[column + 1], system.inverses[column]
+    for at in range(system.starts[column], stop):
         row, ratio = rows[at], values[at] * inverse
         values[row] -= ratio * values[at]
-        slot, other = starts[row], at + 1
-        if row >= system.first_dense:
-            slot -= system.first_of_tail
-            while other < stop:
-                values[slot + rows[other]] -= ratio * values[other]
+        slot, other = system.starts[row], at + 1
+        limit = first_of_tail if row >= system.first_dense else len(values)
+        while other < stop and rows[other] < limit:
+            if rows[slot] == rows[other]:  # that column has all of these rows, in the same order
+                values[slot] -= ratio * values[other]
                 other += 1
-        else:
-            while other < stop:  # that column has all of these rows, in the same order
-                if rows[slot] == rows[other]:
-                    values[slot] -= ratio * values[other]
-                    other += 1
-                slot += 1
+            slot += 1
+        while other < stop:
+            values[system.dense_starts[row] + rows[other] - first_of_tail] -= ratio * values[other]
+            other += 1
+        if column >= system.first_dense:
+            add_multiple(_dense(system, row), -ratio, _dense(system, column))
+
+
+@compiled
+def _dense(system: System, column: int) -> Floats:
+    return system.values[system.dense_starts[column] : system.dense_starts[column + 1]]
 
 
 @compiled
@@ -76,13 +81,13 @@ def _decompose_block(system: System, first: int) -> None:
     values, inverses = system.values, system.inverses
     size, offset, count = len(inverses) - system.first_of_tail, first - system.first_of_tail, 0
     for column in range(system.first_dense, first):
-        own, weight = values[system.starts[column] + offset :], 0.0
+        own, weight = _dense(system, column)[offset:], 0.0
         for i in range(HEIGHT):
             system.factors[HEIGHT * count + i] = own[i] * inverses[column]
             weight += abs(own[i] * inverses[column])
-        system.sources[count] = system.starts[column]
+        system.sources[count] = system.dense_starts[column]
         count += weight != 0
-    block = values[system.starts[first] : system.starts[first] + HEIGHT * size]
+    block = values[system.dense_starts[first] : system.dense_starts[first + HEIGHT]]
     subtract_rows(block, offset - offset % WIDTH, system.factors, values, system.sources[:count])
     for i in range(HEIGHT):
         own = block[i * size : (i + 1) * size]
@@ -100,25 +105,25 @@ def solve(system: System) -> None:
     fill(x, 0.0)
     for i in range(len(system.vector)):
         x[system.places[i]] = system.vector[i]
-    for column in range(system.first_dense):
+    for column in range(len(x)):
         share, at = x[column] * inverses[column], starts[column]
-        while share != 0 and at < starts[column + 1]:
-            x[rows[at]] -= values[at] * share
-            at += 1
-    for column in range(system.first_dense, len(x)):
-        share, skip = x[column] * inverses[column], max(column + 1 - first_of_tail, 0)
         if share != 0:
-            add_multiple(tail[skip:], -share, values[starts[column] + skip : starts[column + 1]])
-    for column in range(len(x) - 1, system.first_dense - 1, -1):
-        total, skip = 0.0, max(column + 1 - first_of_tail, 0)
+            while at < starts[column + 1]:
+                x[rows[at]] -= values[at] * share
+                at += 1
+            if column >= system.first_dense:
+                skip = max(column + 1 - first_of_tail, 0)
+                add_multiple(tail[skip:], -share, _dense(system, column)[skip:])
+    for column in range(len(x) - 1, -1, -1):
+        total, at = 0.0, starts[column]
         if inverses[column] != 0:
-            total = x[column] - dot(values[starts[column] + skip :], tail[skip:])
-        x[column] = total * inverses[column]
-    for column in range(system.first_dense - 1, -1, -1):
-        total, at = x[column], starts[column]
-        while inverses[column] != 0 and at < starts[column + 1]:
-            total -= values[at] * x[rows[at]]
-            at += 1
+            total = x[column]
+            while at < starts[column + 1]:
+                total -= values[at] * x[rows[at]]
+                at += 1
+            if column >= system.first_dense:
+                skip = max(column + 1 - first_of_tail, 0)
+                total -= dot(tail[skip:], _dense(system, column)[skip:])
         x[column] = total * inverses[column]
     for i in range(len(system.vector)):
         system.vector[i] = x[system.places[i]]

@@ -72,6 +72,8 @@ class Newton(CompiledStep):
     diagonal: Floats
     """The Newton system's pivots on its borders."""
     diagonal_slots: Ints
+    scales: Floats
+    """The square of each unknown's size in the rows, if that is below 1. Its shift follows it."""
     entry_slots: Ints
     """Where each entry of A belongs in the Newton system."""
 
@@ -176,7 +178,7 @@ def _set_matrices(step: Newton) -> None:
     step.least_curvature, conditions.dual_shift = least, DUAL_SHIFT / balance
     step.path.depth = balance**2
     for i in range(unknowns + conditions.equalities):
-        shift = PRIMAL_SHIFT * balance if i < unknowns else -conditions.dual_shift
+        shift = PRIMAL_SHIFT * balance * step.scales[i] if i < unknowns else -conditions.dual_shift
         values[conditions.pivots[i]] += shift
 
 
@@ -208,7 +210,11 @@ def _search(step: Newton) -> bool:
             conditions.y[conditions.curved[k]] = size
         conditions.evaluate()
         error = conditions.error / sqrt(len(conditions.system.vector))
-        _follow_path(step, error**2 if step.is_guided else 1.0)
+        method.has_converged = conditions.error <= method.tolerance
+        if method.has_converged:
+            conditions.factor()  # for the next step
+        else:
+            _follow_path(step, error**2 if step.is_guided else 1.0)
     if not method.has_converged:
         _go_back(step)
     step.is_warm |= method.has_converged

@@ -4,7 +4,7 @@ import numpy as np
 import qdldl
 import scipy.sparse as sp
 
-from olcvx._util.arrays import Indices, Mask
+from olcvx._util.arrays import Indices
 from olcvx.kernel import ldl
 from olcvx.kernel.blocks import HEIGHT, WIDTH
 from olcvx.solvers.base import Unsuitable
@@ -13,6 +13,7 @@ from olcvx.solvers.base import Unsuitable
 _SPARSE_COST = 12
 # A dense entry is also copied and solved with, which takes as long as this many products.
 _ENTRY_COST = 12
+_TAILS_TRIED = 24
 # The kernel's indices have 32 bits.
 _MOST_ENTRIES = 2**31 - 1
 
@@ -29,24 +30,21 @@ def system_of(size: int, solved: int, *pairs: tuple[Indices, Indices]) -> tuple[
     upper = sp.csc_matrix((1.0 * (i == j)[i <= j], (i[i <= j], j[i <= j])), (size, size))
     # Only its ordering, by approximate minimum degree, and its pattern are used.
     L, _, order = qdldl.Solver(upper, upper=True).factors()
-    tail, in_panel = _dense_columns(L)
-    first_of_tail, padded = size - tail, -(-tail // WIDTH) * WIDTH
-    chosen = np.r_[np.flatnonzero(~in_panel), np.flatnonzero(in_panel), first_of_tail:size]
-    renamed, first_dense = np.argsort(chosen), int(np.sum(~in_panel))
-    L = L[:, chosen[:first_dense]]
-    L = sp.csc_array((L.data, renamed[L.indices], L.indptr), L.shape).sorted_indices()
-    count = first_of_tail + padded
-    lengths = np.r_[count, np.diff(L.indptr), np.full(count - first_dense, padded)]
-    starts, places = lengths.cumsum(), renamed[np.argsort(order)]
-    if starts[-1] >= _MOST_ENTRIES:
+    chosen, first_dense, first_of_tail = _arranged(sp.csc_array(L))
+    renamed, padded = np.argsort(chosen), -((first_of_tail - size) // WIDTH) * WIDTH
+    count, places = first_of_tail + padded, renamed[np.argsort(order)]
+    rows, columns = renamed[L.indices], renamed.repeat(np.diff(L.indptr))
+    keys = np.sort((columns * size + rows)[(columns < first_dense) | (rows < first_of_tail)])
+    starts = count + np.searchsorted(keys, np.arange(count + 1) * size)
+    dense_starts = starts[-1] + padded * np.maximum(np.arange(count + 1) - first_dense, 0)
+    if dense_starts[-1] >= _MOST_ENTRIES:
         raise Unsuitable("its Newton system is too large")
     low, high = np.minimum(places[i], places[j]), np.maximum(places[i], places[j])
-    keys = np.arange(first_dense).repeat(np.diff(L.indptr)) * size + L.indices
-    slots = starts[low] + high - first_of_tail
-    is_sparse = low < first_dense
+    slots = dense_starts[low] + high - first_of_tail
+    is_sparse = (low < first_dense) | (high < first_of_tail)
     slots[is_sparse] = count + np.searchsorted(keys, (low * size + high)[is_sparse])
-    slots = np.where(i == j, low, np.where(i < j, slots, starts[-1]))
-    values = np.zeros(starts[-1] + 1)
+    slots = np.where(i == j, low, np.where(i < j, slots, dense_starts[-1]))
+    values = np.zeros(dense_starts[-1] + 1)
     values[size:count] = 1
     system = ldl.System(
         decompose=ldl.decompose,
@@ -55,7 +53,8 @@ def system_of(size: int, solved: int, *pairs: tuple[Indices, Indices]) -> tuple[
         vector=np.zeros(solved),
         places=places,
         starts=starts,
-        rows=np.r_[np.zeros(count, np.int32), L.indices],
+        rows=np.r_[np.zeros(count, np.int32), keys % size],
+        dense_starts=dense_starts,
         first_dense=first_dense,
         first_of_tail=first_of_tail,
         inverses=np.zeros(count),
@@ -66,19 +65,28 @@ def system_of(size: int, solved: int, *pairs: tuple[Indices, Indices]) -> tuple[
     return system, np.split(slots, np.cumsum([pair[0].size for pair in pairs[:-1]]))
 
 
-def _dense_columns(L: sp.csc_matrix) -> tuple[int, Mask]:
-    """The length of the tail that costs least, and which columns before it form the panel."""
+def _arranged(L: sp.csc_array) -> tuple[Indices, int, int]:
+    """The cheapest order with the same fill, and where its panel and its tail begin."""
     size, counts = L.shape[0], np.diff(L.indptr)
-    parents = np.full(size, size)
-    parents[counts > 0] = np.minimum.reduceat(L.indices, L.indptr[:-1][counts > 0])
-    sparse_costs = _SPARSE_COST * counts**2.0
+    # Long columns come last, but none before a column that it depends on.
+    ranks, filled = counts.tolist(), np.flatnonzero(counts)
+    parents = np.minimum.reduceat(L.indices, L.indptr[filled])
+    for column, parent in zip(filled.tolist(), parents.tolist(), strict=True):
+        ranks[parent] = max(ranks[parent], ranks[column])
+    order, columns = np.argsort(ranks, kind="stable"), np.arange(size).repeat(counts)
+    from_end = (size - np.argsort(order))[L.indices]
 
-    def choice(tail: int) -> tuple[float, int, Mask]:
-        first, dense_cost = size - tail, (tail + WIDTH) ** 2
-        in_panel = (parents[:first] >= first) & (sparse_costs[:first] > dense_cost) & (tail > 0)
-        cost = np.where(in_panel, dense_cost, sparse_costs[:first]).sum()
-        return cost + dense_cost * (tail / 3 + _ENTRY_COST) * (tail > 0), tail, in_panel
+    def choice(tail: int) -> tuple[float, Indices]:
+        dense_cost, before = (tail + WIDTH) ** 2, order[: size - tail]
+        in_tail = np.bincount(columns[from_end <= tail], minlength=size)[before]
+        in_panel = _SPARSE_COST * in_tail**2 > dense_cost
+        sparse = counts[before] - in_tail * in_panel
+        costs = _SPARSE_COST * sparse**2.0 + in_panel * (dense_cost + _ENTRY_COST * sparse * tail)
+        return costs.sum() + dense_cost * (tail / 3 + _ENTRY_COST) * (tail > 0), in_panel
 
-    longest = min(size, 4 * counts.max() + WIDTH)
-    tails = np.unique(np.geomspace(1, longest, 60).astype(int) // WIDTH * WIDTH)
-    return min(map(choice, {*tails.tolist(), int(counts.max()) + 1}), key=lambda c: c[:2])[1:]
+    longest = int(counts.max()) + 1
+    tails = np.geomspace(WIDTH, 3 * longest + WIDTH, _TAILS_TRIED).astype(int) // WIDTH * WIDTH
+    tail = min(sorted({0, longest, *np.minimum(tails, size).tolist()}), key=lambda t: choice(t)[0])
+    in_panel = choice(tail)[1]
+    order[: size - tail] = order[np.argsort(in_panel, kind="stable")]
+    return order, int(np.sum(~in_panel)), size - tail

@@ -17,6 +17,9 @@ from olcvx.solvers.newton.batches import batch_of, inside, is_positive
 from olcvx.solvers.newton.form import Form, Quadratic
 from olcvx.solvers.systems import system_of
 
+# A column whose coefficients are smaller than this is shifted as if they were this.
+_LEAST_SCALE = 1e-6
+
 
 def assembled(form: Form, terms: list[Quadratic], size: int) -> newton.Newton:
     """The step that minimizes a cost on the first `size` entries, and these terms."""
@@ -45,6 +48,7 @@ def assembled(form: Form, terms: list[Quadratic], size: int) -> newton.Newton:
         ties=newton.Ties(**form.ties._asdict()),
         cold=start_near(form, None),
         start=kkt.Point(**_zeros(z=form.width, y=m)),
+        scales=_column_scales(form),
         has_new_matrices=True,
         unit=1.0,
         slope=1.0,
@@ -65,6 +69,13 @@ def start_near(form: Form, declared: Array | None) -> Array:
         z[batch.arguments] = inside(batch.function, z[batch.arguments])
     z[form.held] = FLOOR
     return z
+
+
+def _column_scales(form: Form) -> Array:
+    """Bounds are left out, since they have been divided by their coefficients."""
+    lengths, sizes = np.diff(form.A.indptr), np.zeros(form.width)
+    np.maximum.at(sizes, form.A.indices, np.abs(form.A.data) * (lengths > 1).repeat(lengths))
+    return np.clip(np.where(sizes > 0, sizes, 1.0), _LEAST_SCALE, 1.0) ** 2
 
 
 def _zeros(**sizes: int) -> dict[str, Array]:
