@@ -168,8 +168,7 @@ class _Patch:
         column, row = np.divmod(tensor.row.astype(np.int64), program.b.size)
         self._order = np.argsort([stuffed.param_id_to_col[twin.id] for twin in twins])
         in_b, count = column == program.width, tensor.shape[1]
-        entries = tensor.data[in_b], (row[in_b], tensor.col[in_b])
-        self._b = sp.csr_array(entries, (program.b.size, count))
+        self._b = row[in_b], tensor.col[in_b], tensor.data[in_b]
         self._moves_A = bool((tensor.col[~in_b] < count - 1).any())
         places = row[~in_b] * program.width + columns[column[~in_b]]
         places, slot = np.unique(places, return_inverse=True)
@@ -181,11 +180,13 @@ class _Patch:
 
     def at(self, values: list[Array]) -> Program:
         flat = np.concatenate([*(np.ravel(values[i], order="F") for i in self._order), [1.0]])
+        rows, columns, factors = self._b  # SciPy's product would take longer than a small step
+        b = np.bincount(rows, factors * flat[columns], self._program.b.size).astype(float)
         if not self._moves_A:
-            return self._program.with_limits(self._b @ flat)
+            return self._program.with_limits(b)
         entries = self._A @ flat, self._indices, self._starts
         A = sp.csr_array(entries, self._program.A.shape, copy=True)
-        return without_rounding(replace(self._program, A=A, b=self._b @ flat))
+        return without_rounding(replace(self._program, A=A, b=b))
 
 
 def _require_finite(program: Program) -> None:

@@ -173,12 +173,11 @@ class Dispatcher:
 
     def compiled(self, name: str) -> tuple[CompiledStep | None, bool]:
         """A method's step in the kernel, if it has one, and whether it is the first choice."""
-        method = self._methods.get(name)
-        if method is None or self._by_oracle:
+        names = [other for other in self._names if other not in self.tally.dropped]
+        if self.model.oracle is not None or name not in names:
             return None, False
-        return method.compiled(), name == next(
-            n for n in self._names if n not in self.tally.dropped
-        )
+        method = self._methods.get(name) or self._method(name)
+        return self._built(method.compiled) if method else None, name == names[0]
 
     def _from(self, source: Standing, step: Step) -> Step:
         source.answered()
@@ -291,7 +290,10 @@ class Dispatcher:
         return self._by_cones(cost, 0.0, None, break_ties, out)
 
     def _first_fast(self) -> Method | None:
-        return next((method for method in self.methods() if method.name in METHODS), None)
+        """Newton's method is left out on a polyhedron, where the simplex method is exact."""
+        out = {*self.tally.dropped, *[GENERAL] * (self.model.feasible is not None)}
+        names = (name for name in self._names if name not in out)
+        return next(filter(None, (self._methods.get(n) or self._method(n) for n in names)), None)
 
     def linear_method(self) -> Method | ByVertices | None:
         """The fast method that a step with no curvature would try first."""

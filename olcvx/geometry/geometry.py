@@ -155,9 +155,9 @@ class Geometry:
     def compiled(self) -> CompiledStep | None:
         """`step` with a positive weight on R and no other term, for compiled code to call.
 
-        It is None until `step` has taken such a step, by a compiled method, at the Parameters'
-        present values. It declines a step that it misses or that the certificate should see, and
-        every step once `step` has been called. Then call `step`, and ask for this again.
+        It is None until `step` has taken such a step by a compiled method. It declines a step that
+        it misses or that the certificate should see: then call `step`. Ask for it again after any
+        call of `step`, and whenever a Parameter may have moved.
         """
         with self._lock:
             return self._current().compiled() if self.penalty is None else None

@@ -59,7 +59,7 @@ class Stepper:
         self._stale: dict[int, tuple[Frame, Dispatcher]] = {}
         self._shortcut: Shortcut | None = None
         self._last_plain: tuple[Frame, Standing] | None = None
-        """Where the last step with R alone was found, at the Parameters' present values."""
+        """Where the last step with R alone was found."""
 
     def refreshed(self) -> Self:
         """This stepper, having taken up the Parameters' values and counted compiled steps."""
@@ -70,7 +70,6 @@ class Stepper:
         self.values, self._stale, self._dispatchers = values, self._stale | self._dispatchers, {}
         self.version, self._centre = self.version + 1, None
         self.tally.moves += 1
-        self._last_plain = None
         if self._shortcut:
             self._shortcut.close()
         if self.tally.moves in _CHECKED_MOVES:
@@ -156,7 +155,8 @@ class Stepper:
         frame, source = self._last_plain
         if source.answers >= source.next_check or source.name in self.tally.dropped:
             return None
-        inner, is_first = self.dispatcher(frame.zoom)[1].compiled(source.name)
+        present, dispatcher = self.dispatcher(frame.zoom)
+        inner, is_first = dispatcher.compiled(source.name) if present is frame else (None, False)
         if inner is None:
             return None
         self._shortcut = self._shortcut or Shortcut(frame.size)

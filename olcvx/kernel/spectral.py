@@ -112,7 +112,7 @@ extending.overload(_decompose_in_python)(lambda spectrum: lambda spectrum: None)
 
 
 @compiled
-def _unpack(spectrum: Spectrum, packed: Floats) -> None:
+def unpack(spectrum: Spectrum, packed: Floats) -> None:
     side = len(spectrum.values)
     for k in range(side * side):
         spectrum.vectors[k] = packed[spectrum.places[k]] * sqrt(0.5)
@@ -179,7 +179,7 @@ class Semidefinite(Cones):
 @entry
 def split_semidefinite(cone: Semidefinite) -> None:
     spectrum = cone.spectrum
-    _unpack(spectrum, cone.vector)
+    unpack(spectrum, cone.vector)
     spectrum.decompose()
     for i in range(len(spectrum.values)):
         spectrum.images[i] = split_number(spectrum.values[i], cone.mu)[0]
@@ -212,7 +212,7 @@ class OfEigenvalues(Batch):
 
 @compiled
 def _decompose_positive(spectrum: Spectrum, packed: Floats) -> None:
-    _unpack(spectrum, packed)
+    unpack(spectrum, packed)
     spectrum.decompose()
     least = _ROUNDING * largest(spectrum.values)
     for i in range(len(spectrum.values)):
@@ -244,7 +244,7 @@ def advance_eigenvalues(batch: OfEigenvalues) -> None:
     spectrum, relative, frame = batch.spectrum, batch.relative, batch.frame
     side, vectors = len(spectrum.values), spectrum.vectors
     _decompose_positive(spectrum, batch.arguments)
-    _unpack(relative, batch.moves)
+    unpack(relative, batch.moves)
     for k in range(side * side):
         i, j = k // side * side, k % side * side
         frame[k] = dot(vectors[i:], relative.vectors[j : j + side])

@@ -4,7 +4,7 @@ import numpy as np
 import qdldl
 import scipy.sparse as sp
 
-from olcvx._util.arrays import Indices
+from olcvx._util.arrays import Array, Indices, Mask
 from olcvx.kernel import ldl
 from olcvx.kernel.blocks import HEIGHT, WIDTH
 from olcvx.solvers.base import Unsuitable
@@ -44,16 +44,33 @@ def system_of(size: int, solved: int, *pairs: tuple[Indices, Indices]) -> tuple[
     is_sparse = (low < first_dense) | (high < first_of_tail)
     slots[is_sparse] = count + np.searchsorted(keys, (low * size + high)[is_sparse])
     slots = np.where(i == j, low, np.where(i < j, slots, dense_starts[-1]))
-    values = np.zeros(dense_starts[-1] + 1)
-    values[size:count] = 1
-    system = ldl.System(
+    rows = np.r_[np.zeros(count, np.int32), keys % size]
+    system = _system(size, first_dense, first_of_tail, starts, dense_starts)
+    system.update(vector=np.zeros(solved), places=places, rows=rows)
+    return system, np.split(slots, np.cumsum([pair[0].size for pair in pairs[:-1]]))
+
+
+def dense_system(columns: int, size: int) -> tuple[ldl.System, Array, Array]:
+    """A system with a panel of so many columns, solved in its tail; that panel; and the tail."""
+    padded = -(-size // WIDTH) * WIDTH
+    count = columns + padded
+    starts, dense_starts = np.full(count + 1, count), count + padded * np.arange(count + 1)
+    system = _system(columns + size, 0, columns, starts, dense_starts)
+    system.update(vector=np.zeros(size), places=columns + np.arange(size))
+    table = system.values[count:-1].reshape(count, padded)
+    return system, table[:columns], table[columns:]
+
+
+def _system(
+    size: int, first_dense: int, first_of_tail: int, starts: Indices, dense_starts: Indices
+) -> ldl.System:
+    count, values = starts.size - 1, np.zeros(dense_starts[-1] + 1)
+    values[size:count] = 1  # the pivots of the tail's padding
+    return ldl.System(
         decompose=ldl.decompose,
         solve=ldl.solve,
         values=values,
-        vector=np.zeros(solved),
-        places=places,
         starts=starts,
-        rows=np.r_[np.zeros(count, np.int32), keys % size],
         dense_starts=dense_starts,
         first_dense=first_dense,
         first_of_tail=first_of_tail,
@@ -62,7 +79,6 @@ def system_of(size: int, solved: int, *pairs: tuple[Indices, Indices]) -> tuple[
         factors=np.zeros(HEIGHT * (count - first_dense)),
         sources=np.zeros(count - first_dense),
     )
-    return system, np.split(slots, np.cumsum([pair[0].size for pair in pairs[:-1]]))
 
 
 def _arranged(L: sp.csc_array) -> tuple[Indices, int, int]:
@@ -76,7 +92,7 @@ def _arranged(L: sp.csc_array) -> tuple[Indices, int, int]:
     order, columns = np.argsort(ranks, kind="stable"), np.arange(size).repeat(counts)
     from_end = (size - np.argsort(order))[L.indices]
 
-    def choice(tail: int) -> tuple[float, Indices]:
+    def choice(tail: int) -> tuple[float, Mask]:
         dense_cost, before = (tail + WIDTH) ** 2, order[: size - tail]
         in_tail = np.bincount(columns[from_end <= tail], minlength=size)[before]
         in_panel = _SPARSE_COST * in_tail**2 > dense_cost

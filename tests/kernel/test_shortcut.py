@@ -53,4 +53,9 @@ def test_the_compiled_step_declines_after_a_metric_or_a_moved_parameter():
     assert take(step := geometry.compiled(), cost, 2.0)
     assert_allclose(step.point, [0, -0.5, -1, -1, -1])
     cap.value = 2.0
-    assert geometry.compiled() is None and not take(step, cost, 1.0)
+    assert geometry.compiled() is None and not take(step, cost, 1.0)  # a check is due
+    for cap.value in (2.0, 2.5):
+        geometry.step(cost)
+    cap.value = 3.0
+    assert take(step := geometry.compiled(), cost, 1.0)
+    assert_allclose(step.point, [0, -1, -2, -3, -3])

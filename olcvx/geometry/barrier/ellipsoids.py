@@ -4,21 +4,28 @@ from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import null_space
-from scipy.linalg.lapack import dposv, dtrtrs
-from scipy.optimize import linprog
+from scipy.linalg.lapack import dtrtrs
 
 from olcvx._util.arrays import Array, Mask
 from olcvx.errors import DeclarationError, EmptySetError, SolveError
 from olcvx.expressions.program import Program, intersect
 from olcvx.geometry import extent
-from olcvx.geometry.barrier.cones import Cone, cones_of
+from olcvx.geometry.barrier.cones import Centring, Cone, cones_of
 from olcvx.geometry.geometry import Geometry, frame_of
+from olcvx.solvers.dual.interior import relative_interior
 from olcvx.solvers.reading.polyhedron import EMPTY
 
 # A step factors a dense matrix over the columns of K's cone program.
 MOST_COLUMNS = 1000
+# Singular values below the first share of the largest are zero, as are entries below the second.
+_RANK, _ROUNDING = 1e-11, 1e-13
+# The most Newton steps from a point nearby, from afar, and towards a far wall.
+_WARM_STEPS, _COLD_STEPS, _WALL_STEPS = 30, 400, 2000
+# Walls stand this far out: round the auxiliary variables, and round the search for a point inside.
+_WALL, _SEARCH_WALL = 1e3, 1e6
+# Each stage multiplies the pull by the first. The search for a point inside ends at the second.
+_GROWTH, _MOST_PULL = 4, 1e11
 _NONE = "K has no barrier that olcvx can find: "
 
 
@@ -50,19 +57,19 @@ class Barrier:
         program, self.units = _program_of(geometry)
         point, tight = _inside_linear_rows(program)
         A = program.A.toarray()
-        basis = null_space(A[tight], 1e-11) if tight.any() else np.eye(program.width)
-        basis[np.abs(basis).max(axis=1, initial=0) < 1e-13] = 0
+        basis = null_space(A[tight], _RANK) if tight.any() else np.eye(program.width)
+        basis[np.abs(basis).max(axis=1, initial=0) < _ROUNDING] = 0
         if tight.any():  # a solver meets equations only to its tolerance
-            point += np.linalg.lstsq(A[tight], (program.b - A @ point)[tight], 1e-11)[0]
-        point[(np.abs(point) < 1e-13) & ~basis.any(axis=1)] = 0
+            point += np.linalg.lstsq(A[tight], (program.b - A @ point)[tight], _RANK)[0]
+        point[(np.abs(point) < _ROUNDING) & ~basis.any(axis=1)] = 0
         # A row that K's equations hold constant would only add to ν.
-        kept = ~tight & np.any(np.abs(A @ basis) > 1e-11 * np.abs(A).max(axis=1)[:, None], axis=1)
+        kept = ~tight & np.any(np.abs(A @ basis) > _RANK * np.abs(A).max(axis=1)[:, None], axis=1)
         linear = program.rows["nonneg"].stop
         kept[linear:] = True
         self._cones = list(cones_of(program.cones | {"nonneg": [int(kept[:linear].sum())]}))
         self._A, self._b = -A[kept] @ basis, (program.b - A @ point)[kept]
         self._origin, self._basis = point[:size], basis[:size]
-        self.dimension = int(np.linalg.matrix_rank(self._basis, 1e-10)) if basis.size else 0
+        self.dimension = int(np.linalg.matrix_rank(self._basis, 10 * _RANK)) if basis.size else 0
         self._centre = np.zeros(basis.shape[1])
         if self.dimension:
             self._centre = self._analytic_centre(basis[size:])
@@ -70,15 +77,15 @@ class Barrier:
 
     def _analytic_centre(self, auxiliary: Array) -> Array:
         inside = _inside_cones(self._cones, self._A, self._b)
-        found, start = None, self._b.size
-        if np.linalg.matrix_rank(self._A) == inside.size:
-            found = _newton(self._cones, self._A, self._b, 0 * inside, inside, 200)
+        cones, A, b, found = self._cones, self._A, self._b, None
+        if np.linalg.matrix_rank(A) == inside.size:
+            self._centring = Centring(cones, A, b)
+            found = self._centring.least(0 * inside, inside, _COLD_STEPS // 2)
         if found is None:  # an auxiliary variable can run off, so put a far wall around them
-            (wall,) = cones_of({"soc": [len(auxiliary) + 1]})
-            self._cones.append(wall._replace(rows=slice(start, None)))
-            self._A = np.vstack([self._A, 0 * inside, auxiliary])
-            self._b = np.r_[self._b, 1e3 * sqrt(inside.size), -auxiliary @ inside]
-            found = _newton(self._cones, self._A, self._b, 0 * inside, inside, 2000)
+            cones += cones_of({"soc": [len(auxiliary) + 1]})
+            limits = np.r_[b, _WALL * sqrt(inside.size), -auxiliary @ inside]
+            self._centring = Centring(cones, np.vstack([A, 0 * inside, auxiliary]), limits)
+            found = self._centring.least(0 * inside, inside, _WALL_STEPS)
         if found is None:
             raise DeclarationError(
                 _NONE + "the search for its centre did not end. K may be almost flat, or hold "
@@ -90,11 +97,9 @@ class Barrier:
         """Dikin's ellipsoid at the point that minimizes cost·x + barrier(x)."""
         if not self.dimension:
             return Ellipsoid(self._origin * self.units, self._basis[:, :0], cost[:0], self._centre)
-        problem, pull = (self._cones, self._A, self._b), (cost * self.units) @ self._basis
-        found = None if near is None else _newton(*problem, pull, near, 30)
-        if found is None:
-            found = _along_path(*problem, pull, self._centre)
-        w, factor = found
+        pull = (cost * self.units) @ self._basis
+        found = None if near is None else self._centring.least(pull, near, _WARM_STEPS)
+        w, factor = found or _along_path(self._centring, pull, self._centre)
         axes, radii, _ = np.linalg.svd(dtrtrs(factor, self._basis.T, trans=1)[0].T, False)
         centre = (self._origin + self._basis @ w) * self.units
         return Ellipsoid(centre, axes[:, : self.dimension], radii[: self.dimension], w)
@@ -133,46 +138,33 @@ def _require_small(columns: int) -> None:
 
 
 def _inside_linear_rows(program: Program) -> tuple[Array, Mask]:
-    """A point with room in each linear row that can have any, and the rows that cannot.
-
-    One linear program finds both (Freund, Roundy and Todd, 1985): scale K up by τ ≥ 1 until each
-    row that has room has at least 1.
-    """
-    equations, count = program.rows["zero"].stop, program.rows["nonneg"].stop
-    tight = np.arange(program.b.size) < equations
-    if not count:
-        return np.zeros(program.width), tight
-    rooms = sp.eye_array(count, count - equations, k=-equations)
-    rows = sp.hstack([program.A[:count], -program.b[:count, None], rooms], format="csr")
-    bounds = [(None, None)] * program.width + [(1, None)] + [(0, 1)] * (count - equations)
-    cost, zeros = -1.0 * (np.arange(len(bounds)) > program.width), np.zeros(count)
-    found = linprog(
-        cost, rows[equations:], zeros[equations:], rows[:equations], zeros[:equations], bounds
-    )
+    """A point with room in each linear row that can have any, and the rows that cannot."""
+    if not program.rows["nonneg"].stop:
+        return np.zeros(program.width), np.zeros(program.b.size, dtype=bool)
+    found, tight = relative_interior(program)
     if found.status == 2:
         raise EmptySetError(EMPTY)
     if not found.success:
         raise SolveError(f"{_NONE}the search for a point inside it failed. {found.message}")
-    tight[equations:count] = found.x[program.width + 1 :] < 0.5
     return found.x[: program.width] / found.x[program.width], tight
 
 
 def _inside_cones(cones: list[Cone], A: Array, b: Array) -> Array:
     """Widen the curved cones until they hold w = 0, and then draw them back."""
     w, inward = np.zeros(A.shape[1]), np.concatenate([cone.inward for cone in cones])
-    if _slopes(cones, A, b, w) is not None:
+    if Centring(cones, A, b).holds(w):
         return w
     wider, w = np.column_stack([A, inward]), np.append(w, 1.0)
-    while _slopes(cones, wider, b, w) is None and w[-1] < 1e30:
-        w[-1] *= 4
+    widened = Centring(cones, wider, b)
+    while not widened.holds(w) and w[-1] < _MOST_PULL**3:
+        w[-1] *= _GROWTH
     # A far wall on each side keeps the search finite, whatever the widened cones allow.
-    count, reach = w.size, 1e6 * w[-1]
-    (wall,) = cones_of({"nonneg": [2 * count]})
-    walled = [*cones, wall._replace(rows=slice(b.size, None))]
+    count, pull = w.size, np.eye(w.size)[-1] / w[-1]
     wider = np.vstack([wider, np.eye(count), -np.eye(count)])
-    limits, pull = np.append(b, np.full(2 * count, reach)), np.eye(count)[-1] / w[-1]
-    while pull[-1] < 1e11 and (found := _newton(walled, wider, limits, pull, w, 400)):
-        w, pull = found[0], 4 * pull
+    limits = np.append(b, np.full(2 * count, _SEARCH_WALL * w[-1]))
+    walled = Centring([*cones, *cones_of({"nonneg": [2 * count]})], wider, limits)
+    while pull[-1] < _MOST_PULL and (found := walled.least(pull, w, _COLD_STEPS)):
+        w, pull = found[0], _GROWTH * pull
         if w[-1] < 0:
             return w[:-1]
     raise DeclarationError(
@@ -181,44 +173,14 @@ def _inside_cones(cones: list[Cone], A: Array, b: Array) -> Array:
     )
 
 
-def _slopes(cones: list[Cone], A: Array, b: Array, w: Array) -> tuple[Array, Array] | None:
-    slack, total = b + A @ w, None
-    for cone in cones:
-        if (own := cone.slopes(slack[cone.rows], A[cone.rows])) is None:
-            return None
-        total = own if total is None else (total[0] + own[0], total[1] + own[1])
-    return total
-
-
-def _newton(
-    cones: list[Cone], A: Array, b: Array, pull: Array, w: Array, most: int
-) -> tuple[Array, Array] | None:
-    """The least point of pull·w + barrier, and the Hessian's Cholesky factor there."""
-    last = np.inf
-    for _ in range(most):
-        if (slopes := _slopes(cones, A, b, w)) is None:
-            return None
-        factor, step, fault = dposv(slopes[1], slopes[0] + pull)
-        if fault:
-            return None
-        decrement = sqrt(abs(step @ (slopes[0] + pull)))
-        if decrement < 1e-10 or last / 2 < decrement < 1e-3:  # the second is rounding's floor
-            return w, factor
-        # Self-concordance keeps a step of this length inside, and makes it a descent.
-        w, last = w - step / (1 + decrement**2 / (1 + decrement)), decrement
-    return None
-
-
-def _along_path(
-    cones: list[Cone], A: Array, b: Array, pull: Array, centre: Array
-) -> tuple[Array, Array]:
+def _along_path(centring: Centring, pull: Array, centre: Array) -> tuple[Array, Array]:
     """Raise the pull by stages. If rounding stops that short, the last stage is still inside."""
-    found = _newton(cones, A, b, 0 * pull, centre, 30)
+    found = centring.least(0 * pull, centre, _WARM_STEPS)
     assert found is not None
     share, length = 0.0, float(np.linalg.norm(dtrtrs(found[1], pull, trans=1)[0]))
     while share < 1 and length:
-        share = min(1.0, max(4 * share, 1 / length))
-        if (further := _newton(cones, A, b, share * pull, found[0], 400)) is None:
+        share = min(1.0, max(_GROWTH * share, 1 / length))
+        if (further := centring.least(share * pull, found[0], _COLD_STEPS)) is None:
             break
         found = further
     return found

@@ -3,9 +3,10 @@
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
-from scipy.optimize import linprog
+from scipy.optimize import OptimizeResult, linprog
 
 from olcvx._util.arrays import Array, Mask
+from olcvx.expressions.program import Program
 from olcvx.solvers.reading.polyhedron import Polyhedron
 from olcvx.solvers.reading.terms import Terms
 
@@ -28,35 +29,41 @@ def independent_rows(polyhedron: Polyhedron) -> Mask:
     return keep
 
 
-def smallest_face(polyhedron: Polyhedron) -> Polyhedron | None:
-    """The same set, with each bound and row that no point can leave made an equality.
+def relative_interior(program: Program) -> tuple[OptimizeResult, Mask]:
+    """A search for room in each linear row, and the rows that can have none.
 
-    One linear program finds them all: scale the set by τ ≥ 1, and give every inequality as much
-    of a unit of slack as it can take (Freund, Roundy and Todd, 1985).
+    One linear program finds them all (Freund, Roundy and Todd, 1985): scale the set by τ ≥ 1, and
+    give each inequality up to a unit of slack. Its answer begins with τz and τ.
     """
+    equations, count = program.rows["zero"].stop, program.rows["nonneg"].stop
+    rooms = sp.eye_array(count, k=-equations, format="csr")[:, : count - equations]
+    rows = sp.hstack([program.A[:count], -program.b[:count, None], rooms], format="csr")
+    bounds = [(None, None)] * program.width + [(1, None)] + [(0, 1)] * (count - equations)
+    cost, zeros = -1.0 * (np.arange(len(bounds)) > program.width), np.zeros(count)
+    found = linprog(
+        cost, rows[equations:], zeros[equations:], rows[:equations], zeros[:equations], bounds
+    )
+    tight = np.arange(program.b.size) < equations
+    if found.success:
+        tight[equations:count] = found.x[program.width + 1 :] < 0.5
+    return found, tight
+
+
+def smallest_face(polyhedron: Polyhedron) -> Polyhedron | None:
+    """The same set, with each bound and row that no point can leave made an equality."""
     own = polyhedron
     has_lower, has_upper = np.isfinite(own.lower), np.isfinite(own.upper)
     program = own.as_program(has_lower, has_upper)
-    equalities = program.rows["zero"].stop
-    count = program.b.size - equalities
-    slack = sp.eye_array(program.b.size, count, k=-equalities)
-    A = sp.hstack([program.A, sp.csr_array(-program.b[:, None]), slack], format="csr")
-    bounds = [(None, None)] * own.width + [(1, None)] + [(0, 1)] * count
-    found = linprog(
-        np.r_[np.zeros(own.width + 1), -np.ones(count)],
-        A[equalities:],
-        np.zeros(count),
-        A[:equalities],
-        np.zeros(equalities),
-        bounds,
-    )
-    if found.status != 0:
+    found, tight = relative_interior(program)
+    if not found.success:
         return None
     is_free = own.lower < own.upper
     masks = [~own.equal, has_lower & is_free, has_upper & is_free]
     ends = np.cumsum([mask.sum() for mask in masks])
-    for mask, part in zip(masks, np.split(found.x[own.width + 1 :], ends[:-1]), strict=True):
-        mask[mask] = part < 0.5
+    for mask, part in zip(
+        masks, np.split(tight[program.rows["zero"].stop :], ends[:-1]), strict=True
+    ):
+        mask[mask] = part
     return own.face(masks[1], masks[2], masks[0]).simplified()
 
 

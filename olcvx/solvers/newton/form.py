@@ -121,7 +121,8 @@ class Form:
         self.parts, self.declared = parts, model.declared
         self._given = [part.program(model) for part in parts]
         K, *terms = side_by_side(self._given, model.declared)
-        self.moving = np.zeros(_limits(self._given).size, bool) if moving is None else moving
+        self._limits = _limits(self._given)
+        self.moving = np.zeros(self._limits.size, bool) if moving is None else moving
         functions, uses, must_be_positive = self._uses(K.width)
         lifted = [np.concatenate([u[k] for u in found]) for k in (0, 1) for found in uses.values()]
         is_added = np.arange(K.width) >= self.declared
@@ -137,8 +138,8 @@ class Form:
         for term in terms:
             is_needed |= term.q != 0
             is_needed[[] if term.P is None else term.P.indices] = True
-        self._linear, self.revision = whole.b.size, 0
-        self._is_carried = self.moving | (np.arange(self.moving.size) >= whole.b.size)
+        self._is_kept = self.moving | (np.arange(self.moving.size) >= whole.b.size)
+        self._is_carried, self.revision = self._is_kept.copy(), 0
         ties = self._ties([K, *terms], must_be_positive)
         edges = _edges_of(ties, K.width)
         still = still.elimination(~is_needed)[0].within(*edges).simplified()
@@ -246,22 +247,21 @@ class Form:
     def moved(self, model: Model) -> "Form":
         """This form with new values of the Parameters, or a new one if they change its shape."""
         given = [part.program(model) for part in self.parts]
+        is_new = any(one.A is not other.A for one, other in zip(given, self._given, strict=True))
         if not all(map(_is_alike, given, self._given)):
             return Form(model, self.parts)
-        limits, rows = _limits(given), self.moving | (np.arange(self.moving.size) >= self._linear)
-        changed = limits != _limits(self._given)
-        if is_new := any(
-            one.A is not other.A for one, other in zip(given, self._given, strict=True)
-        ):
+        limits, rows = _limits(given), self._is_kept
+        changed = limits != self._limits
+        if is_new:
             entries = np.concatenate([program.A.data for program in given])
             differs = entries != np.concatenate([program.A.data for program in self._given])
             lengths = np.concatenate([np.diff(program.A.indptr) for program in given])
             changed[np.arange(lengths.size).repeat(lengths)[differs]] = True
             if not (changed & ~self._is_carried).any():
                 self.A.data[self._entries] = entries[rows.repeat(lengths)]
-        if (changed & ~self._is_carried).any() or np.isinf(limits[changed]).any():
+        if np.count_nonzero(changed > (self._is_carried & np.isfinite(limits))):
             return Form(model, self.parts, (self.moving | changed) & np.isfinite(limits))
-        before, self._given = self._given, given
+        before, self._given, self._limits = self._given, given, limits
         self.b[self._rows] = limits[rows]
         for position, term in enumerate(given[1:]):
             if term.q is not before[position + 1].q:
