@@ -75,9 +75,27 @@ class Decisions:
         if not (stacks or rest or total.penalties) and total.count:
             return total.mean - total.cost / (2 * total.count)
         is_rows = [*map(type, stacks)] == [Rows] and not (rest or total.count or total.penalties)
-        if is_rows and (fit := _fit(stacks[0], total.cost, action)) is not None:
+        if is_rows and (fit := self._fit(stacks[0], total.cost, action)) is not None:
             return fit
         return self._hindsight.best(total, near=action).point
+
+    def _fit(self, rows: Rows, cost: Array, action: Array) -> Array | None:
+        """The point nearest the action where every score is 0, if orthogonal rows give it."""
+        table = rows.row if type(rows.row) is np.ndarray else rows.row.toarray()
+        if rows.curve_name not in ("square", "huber", "kink") or len(table) > action.size:
+            return None
+        is_full = len(table) == action.size
+        directions = table if is_full else self.along(table)
+        gram, scores = directions @ directions.T, table @ action + rows.shift
+        if np.count_nonzero(gram) > len(table) or not (lengths := gram.diagonal()).all():
+            return None
+        if cost.any():  # each kink must hold against the cost's pull
+            pull = rows.quantiles - (table @ cost) / (lengths * rows.weights)
+            if rows.curve_name != "kink" or not is_full or (abs(pull - 0.5) > 0.5).any():
+                return None
+        fit = action - (scores / lengths) @ directions
+        # A short row would throw the fit far out, where a full table fixes it at real data.
+        return fit if is_full else self.action(fit, False, None)
 
 
 def reduced_gradient(loss: Loss, point: Array, action: Array) -> Array:
@@ -90,19 +108,3 @@ def reduced_gradient(loss: Loss, point: Array, action: Array) -> Array:
     if push < 0 and distance > _ACCURACY**2 * (point @ point):
         return gradient - push / distance * outward
     return gradient
-
-
-def _fit(rows: Rows, cost: Array, action: Array) -> Array | None:
-    """The point nearest the action at which every score is 0, if it minimizes rows + cost·x."""
-    table = rows.row if type(rows.row) is np.ndarray else rows.row.toarray()
-    if rows.curve_name not in ("square", "huber", "kink") or len(table) > action.size:
-        return None
-    gram, scores = table @ table.T, table @ action + rows.shift
-    lengths = gram.diagonal()
-    if np.count_nonzero(gram) > len(table) or not lengths.all():
-        return None
-    if cost.any():  # each kink must hold its own against the cost's pull
-        pull = -(table @ cost) / (lengths * rows.weights) + rows.quantiles
-        if rows.curve_name != "kink" or len(table) < action.size or (abs(pull - 0.5) > 0.5).any():
-            return None
-    return action - (scores / lengths) @ table
