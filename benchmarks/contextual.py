@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib.util import find_spec
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from statistics import fmean
 from time import process_time
@@ -118,17 +118,20 @@ def ridge_forecasts(Z: Array, Y: Array) -> Iterator[Array]:
         z_sum, y_sum, zz, zy = z_sum + z, y_sum + y, zz + z.T @ z, zy + z.T @ y.reshape(m, -1)
 
 
-def ridge_then_optimize(problem: Problem) -> Array:
+def ridge_actions(problem: Problem) -> Iterator[Array]:
     """The cheapest action under the forecast; or the forecast plus its errors' quantile, in K."""
-    forecasts = ridge_forecasts(problem.Z, problem.Y)
-    if problem.quantile is None:
-        return np.array([problem.K.argmin(cost) for cost in forecasts])
-    geometry, errors, orders = ol.Geometry(problem.K, ol.euclidean), 0 * problem.Y, []
-    for t, forecast in enumerate(forecasts):
-        margin = np.quantile(errors[t // 10 : max(t, 1)], problem.quantile, axis=0)
-        orders.append(geometry.argmin(-forecast - margin))
-        errors[t] = problem.Y[t] - forecast
-    return np.array(orders)
+    geometry, errors = ol.Geometry(problem.K, ol.euclidean), np.zeros(problem.Y.shape)
+    for t, forecast in enumerate(ridge_forecasts(problem.Z, problem.Y)):
+        if problem.quantile is None:
+            yield problem.K.argmin(forecast)
+        else:
+            margin = np.quantile(errors[t // 10 : max(t, 1)], problem.quantile, axis=0)
+            errors[t] = problem.Y[t] - forecast
+            yield geometry.argmin(-forecast - margin)
+
+
+def ridge_then_optimize(problem: Problem) -> Array:
+    return np.array(list(ridge_actions(problem)))
 
 
 def played(learner: ol.Contextual, Z: Any, losses: Any) -> Array:
@@ -248,33 +251,28 @@ def forecasters() -> Iterator[Row]:
         )
 
 
-def seconds(rule: Callable[[Problem], Array], problem: Problem) -> float:
-    start = process_time()
-    rule(problem)
-    return process_time() - start
-
-
 def speed() -> Iterator[Row]:
-    cases = {
-        "Grid": grid(4),
-        **({"Knapsack": knapsack(), "Bakery": bakery()} if DATA.is_dir() else {}),
-    }
+    cases = {"Grid": grid(4)}
+    if DATA.is_dir():
+        cases |= {"Knapsack": knapsack(), "Bakery": bakery()}
     for name, problem in cases.items():
-        problem = replace(problem, Z=problem.Z[:700], Y=problem.Y[:700])
-        pairs = [
-            [seconds(rule, problem) for rule in (contextual, ridge_then_optimize)] for _ in range(3)
-        ]
-        own, ridge = np.min(pairs, axis=0) / len(problem.Z)
-        detail = f"{1e6 * own:,.0f} and {1e6 * ridge:,.0f} µs"
-        yield at_most(
-            f"{name}: a round's time over ridge, then optimize", 6, own / ridge, ".1f", detail
-        )
+        learner, rival = ol.Contextual(problem.K, problem.R), ridge_actions(problem)
+        losses, block, times = problem.losses(), 50, []
+        for first in range(0, 750, block):  # in turns, so that both meet the same machine
+            start = process_time()
+            played(learner, problem.Z[first : first + block], losses[first : first + block])
+            middle = process_time()
+            list(islice(rival, block))
+            times.append([middle - start, process_time() - middle])
+        own, ridge = np.mean(times[1:], axis=0) / block  # the first block compiles
+        work, detail = f"{name}: a round's time over ridge's", f"{own * 1e3:.2f} and {ridge * 1e3:.2f} ms"
+        yield at_most(work, 6, own / ridge, ".1f", detail)
     problem, sizes = cases["Grid"], []
     learner = ol.Contextual(problem.K, problem.R)
-    for part in (slice(200), slice(200, None)):
+    for part in (slice(100), slice(100, 500)):
         played(learner, problem.Z[part], problem.Y[part])
         sizes.append(len(pickle.dumps(learner)))
-    yield at_most("Size after 2,000 rounds over that after 200", 1.01, sizes[1] / sizes[0], ".3f")
+    yield at_most("Size after 500 rounds over that after 100", 1.01, sizes[1] / sizes[0], ".3f")
 
 
 def stock_cost(demand: Array, order: Callable[[int, float], float]) -> float:

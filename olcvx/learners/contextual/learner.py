@@ -67,6 +67,9 @@ class Proposal(Learner):
     def next_action(self) -> Array:
         return self.state.action
 
+    def read_loss(self, loss: Any) -> Loss:
+        return loss
+
     def observe(self, loss: Loss, action: Array) -> None:
         pass
 
@@ -258,7 +261,8 @@ class Contextual(Ensemble):
 
     def read_loss(self, loss: Any) -> Loss:
         """The loss, with a forecast in place of each cost that is NaN."""
-        if isinstance(loss, Loss | cp.Expression):
+        is_whole = type(loss) is np.ndarray and loss.dtype == float and not np.isnan(loss).any()
+        if is_whole or isinstance(loss, Loss | cp.Expression):
             return super().read_loss(loss)
         read: Any = self.protocol.read_aligned(loss, sleepers=_Unseen(np.empty(0, dtype=bool)))
         if not (gaps := np.isnan(read.cost)).any():
