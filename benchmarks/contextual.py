@@ -265,7 +265,10 @@ def speed() -> Iterator[Row]:
             list(islice(rival, block))
             times.append([middle - start, process_time() - middle])
         own, ridge = np.mean(times[1:], axis=0) / block  # the first block compiles
-        work, detail = f"{name}: a round's time over ridge's", f"{own * 1e3:.2f} and {ridge * 1e3:.2f} ms"
+        work, detail = (
+            f"{name}: a round's time over ridge's",
+            f"{own * 1e3:.2f} and {ridge * 1e3:.2f} ms",
+        )
         yield at_most(work, 6, own / ridge, ".1f", detail)
     problem, sizes = cases["Grid"], []
     learner = ol.Contextual(problem.K, problem.R)

@@ -311,3 +311,35 @@ def test_whole_numbers_are_chosen_as_listing_them_would(make):
         table[30:, 1:].sum(axis=0).min(),
     )
     assert paid - least < 0.6 * (fixed - least)
+
+
+@pytest.mark.parametrize("has_rows", [False, True])
+@pytest.mark.parametrize("when", [4, 60])
+def test_adapting_keeps_the_old_entries_forecasts_and_learns_the_new_one(has_rows, when, tmp_path):
+    rng, names = np.random.default_rng(0), ["c", "new", "a", "b"]
+    Z = rng.normal(size=(120, 4, 3) if has_rows else (120, 3))  # as many features as entries
+    Y = 10 + (Z @ [2, -1, 1] + [0, 1, 0, -1] if has_rows else Z @ rng.normal(size=(3, 4)))
+    table, old = pd.DataFrame(Y, columns=names), Z[:, [2, 3, 0]] if has_rows else Z
+    first, second = learner(), ol.Contextual(ol.simplex(4), ol.entropy)
+    actions(first, old[:when], table[["a", "b", "c"]][:when])
+    first.predict(old[when])
+    ticket = first.defer()
+    first.save(tmp_path / "state")
+    second.load(tmp_path / "state", adapt=True, labels=names)
+    before, after = first.forecast(old[-1]), second.forecast(Z[-1])
+    assert_allclose(after[[2, 3, 0]], before, atol=0.1 if has_rows else 1e-9)
+    assert after[1] == pytest.approx(before.mean(), abs=0.1)
+    second.update(table.iloc[when], ticket=ticket)
+    assert late_excess(actions(second, Z[when:], table[when:]), Y[when:]) < 0.05
+
+
+def test_a_forecaster_may_be_added_or_dropped_by_adapting(tmp_path):
+    (Z, costs), one = stream(45), learner()
+    for part, forecaster in [(np.s_[:15], FORECASTERS["scikit-learn"]), (np.s_[15:30], None)]:
+        actions(one, Z[part], costs[part])
+        one.save(tmp_path / "state")
+        one = learner(forecaster)
+        with pytest.raises(ol.InputError, match="adapt=True"):
+            one.load(tmp_path / "state")
+        one.load(tmp_path / "state", adapt=True)
+    assert late_excess(actions(one, Z[30:], costs[30:]), costs[30:]) < 0.1

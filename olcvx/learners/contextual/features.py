@@ -10,6 +10,7 @@ import numpy as np
 from olcvx._util.arrays import Array, Indices, as_array
 from olcvx.errors import InputError
 from olcvx.expressions.layout import Layout
+from olcvx.learners.contextual.ridge import moved_rows
 from olcvx.losses.labels import as_pandas, is_pandas
 from olcvx.storage import storable
 
@@ -25,6 +26,9 @@ class Features(NamedTuple):
 
     values: Array
     names: tuple[str, ...] | None
+
+    def moved(self, source: Indices) -> "Features":
+        return Features(moved_rows(self.values, source), self.names)
 
 
 def read_features(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import cvxpy as cp
 import numpy as np
@@ -14,7 +14,7 @@ from olcvx.expressions.layout import Action
 from olcvx.learners.contextual.features import Features, read_features
 from olcvx.learners.contextual.forecasters import Forecaster
 from olcvx.learners.contextual.model import KEEP, Model
-from olcvx.learners.contextual.ridge import Along
+from olcvx.learners.contextual.ridge import Along, moved_rows
 from olcvx.learners.contextual.targets import Decisions, reduced_gradient
 from olcvx.learners.ensemble import Ensemble, EnsembleState, is_in_domain
 from olcvx.learners.parts.base import Learner
@@ -38,6 +38,10 @@ class Plan(NamedTuple):
     is_cost: bool
     steps: tuple[tuple[Array, Any, Array, Array], ...]
 
+    def moved(self, source: Indices) -> "Plan":
+        asleep = None if self.asleep is None else np.append(self.asleep, True)[source]
+        return Plan(moved_rows(self.z, source), asleep, self.is_cost, ())
+
 
 @dataclass(frozen=True, kw_only=True)
 class ContextualState(EnsembleState):
@@ -49,6 +53,10 @@ class ContextualState(EnsembleState):
     asleep: Mask | None = None
     plans: Mapping[int, Plan] = field(default_factory=dict)
     """By round, for this one and for those whose loss is awaited."""
+
+    def adapted(self, learner: Any, fresh: Self, is_new: Mask) -> Self:
+        fresh = super().adapted(learner, fresh, is_new)
+        return fresh.replace(model=self.model, features=self.features, plans=self.plans)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,8 +129,8 @@ class Contextual(Ensemble):
         self, K: ActionSet, R: Any, forecaster: Any = None, *, seed: int | None = None
     ) -> None:
         self._forecaster = None if forecaster is None else Forecaster(forecaster)
-        count = len(_MEMBERS) - (forecaster is None)
-        super().__init__([RFTL(K, R), *(Proposal(K) for _ in range(count - 1))], seed=seed)
+        # With no forecaster, its member doubles the steady one, so that one can be added later.
+        super().__init__([RFTL(K, R), *(Proposal(K) for _ in _MEMBERS[1:])], seed=seed)
         self._decisions = Decisions(K)
         self.state = ContextualState(**vars(self.state))
 
@@ -165,15 +173,18 @@ class Contextual(Ensemble):
             self.state = before
         if not forecasts:
             raise InputError("There is no forecast until a loss has been learned. Call update.")
-        shares = self.shares
-        flat = np.average(forecasts, 0, [shares[:2].sum(), *shares[2:]])
+        unused, steady, *others = self.trust.values()
+        flat = np.average(forecasts, 0, [unused + steady, *others])
         action = self.K.layout.unflatten(flat)
         return labelled(action, self.protocol.labels, self.K) if labels else action
 
     @property
     def trust(self) -> dict[str, float]:
         """Each member's share in the next action, by its name in docs/features.md."""
-        return dict(zip(_MEMBERS, self.shares.tolist(), strict=False))
+        trust = dict(zip(_MEMBERS, self.shares.tolist(), strict=True))
+        if self._forecaster is None:
+            trust["all rounds"] += trust.pop("forecaster")
+        return trust
 
     @before_acting("features")
     def _take(self, features: Any) -> None:
@@ -233,7 +244,7 @@ class Contextual(Ensemble):
             aim = forecast + correction.unit * shift
             steps.append((forecast, shift, aim, decide(aim, *given)))
         for i, member in enumerate(self.members[1:]):
-            member.state = ProposalState(action=steps[i][-1] if steps else given[-1])
+            member.state = ProposalState(action=steps[i % len(steps)][-1] if steps else given[-1])
             member.protocol.reconsider()
         plans = {ticket: state.plans[ticket] for ticket in self.open_tickets}
         plans[self.rounds + 1] = Plan(self._features().values, state.asleep, is_cost, tuple(steps))
@@ -242,7 +253,7 @@ class Contextual(Ensemble):
 
     def expected_loss(self) -> Objective | None:
         """The members' forecasts of this round's loss, by trust, with ½‖x‖² as the regularizer."""
-        plan, shares = self.state.plans[self.rounds + 1], self.shares[1:]
+        plan, shares = self.state.plans[self.rounds + 1], np.array([*self.trust.values()][1:])
         if not plan.steps:
             return None
         aims = np.array([step[2] for step in plan.steps])

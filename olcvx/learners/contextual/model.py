@@ -1,14 +1,15 @@
 """What has been learned from features, as one immutable value and pure functions of it."""
 
 from collections.abc import Iterable
+from itertools import starmap
 from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from olcvx._util.arrays import Array, Mask
+from olcvx._util.arrays import Array, Indices, Mask
 from olcvx.learners.contextual.forecasters import Example
-from olcvx.learners.contextual.ridge import Along, Ridge
+from olcvx.learners.contextual.ridge import Along, Ridge, moved_rows
 from olcvx.learners.parts.outliers import CLIPPED_RATIO, OPENING_ROUNDS, OUTLIER_RATIO
 from olcvx.storage import storable
 
@@ -102,13 +103,7 @@ class Model(NamedTuple):
     ) -> tuple["Model", Array, Array, float]:
         """The forecasts after one more round; its z and y as learned, and its gradient's factor."""
         if self.largest is None:
-            model = self._fitted(z, y, along)._replace(opening=(*self.opening, (z, y, length)))
-            return (
-                model.opened(along) if len(model.opening) == OPENING_ROUNDS else model,
-                z,
-                y,
-                1.0,
-            )
+            return self._opened((*self.opening, (z, y, length)), along), z, y, 1.0
         steady, largest = self.ridges[0], self.largest
         usual = np.where(steady.weight > 0, steady.y_mean, y)
         sizes = _sizes(z - self.centre, y - usual, length, along)
@@ -116,33 +111,56 @@ class Model(NamedTuple):
         if (is_far := _is_far(sizes, largest)).any():
             shares[is_far] = CLIPPED_RATIO * largest[is_far] / sizes[is_far]
             z, y = self.clipped(z), usual + shares[-2] * (y - usual)
-        model = self._fitted(z, y, along)._replace(
+        model = self.fitted(z, y, along)._replace(
             largest=np.maximum(largest, shares * sizes),
             centre=self.centre + (z - self.centre) / (steady.rounds + 1),
         )
         return model, z, y, shares[-1]
 
-    def _fitted(self, z: Array, y: Array, along: Along) -> "Model":
+    def fitted(self, z: Array, y: Array, along: Along) -> "Model":
         examples, weight = (*self.examples, (z, y)), np.ones(1)
         if (gaps := np.isnan(y)).any():
-            is_small = len(z) > 1 or y.size * z.size**2 <= _MOST_NUMBERS
-            weight = ~gaps if is_small or not self.ridges[0].rounds else weight
+            weight = ~gaps if _is_small(z, y.size) or not self.ridges[0].rounds else weight
             y = np.where(gaps, 0.0 if weight.size > 1 else self.forecasts(z, along)[0], y)
         pairs = zip(self.ridges, KEEP, strict=False)
         ridges = tuple(ridge.after(z, y, along, weight, keep) for ridge, keep in pairs)
         return self._replace(ridges=ridges, examples=examples)
 
-    def opened(self, along: Along) -> "Model":
-        """Judge the first rounds against each other, and learn them again without outliers."""
-        zs, ys, _ = (np.ma.masked_invalid(part) for part in zip(*self.opening, strict=True))
+    def _opened(self, opening: tuple[Any, ...], along: Along) -> "Model":
+        """Judge the first rounds against each other, and learn those that hold no outlier."""
+        zs, ys, _ = (np.ma.masked_invalid(part) for part in zip(*opening, strict=True))
         z_mid, y_mid = (np.ma.median(part, axis=0).filled(0.0) for part in (zs, ys))
-        sizes = np.array([_sizes(z - z_mid, y - y_mid, g, along) for z, y, g in self.opening])
-        model, is_far = self, _is_far(sizes, np.sort(sizes, axis=0)[-3])
-        if 0 < is_far.any(axis=1).sum() < OPENING_ROUNDS:
-            model = Model(self.is_cost)
-            for row in np.flatnonzero(~is_far.any(axis=1)):
-                model = model._fitted(*self.opening[row][:2], along)
-        return model._replace(opening=(), largest=(sizes * ~is_far).max(axis=0), centre=z_mid)
+        sizes = np.array([_sizes(z - z_mid, y - y_mid, g, along) for z, y, g in opening])
+        # Up to a third of them may be outliers. So few say little of the scale, until the last.
+        usual, is_last = (
+            np.sort(sizes, axis=0)[-1 - len(opening) // 3],
+            len(opening) == OPENING_ROUNDS,
+        )
+        is_far = _is_far(sizes, usual if is_last else OUTLIER_RATIO * usual)
+        model, is_left_out = Model(self.is_cost), is_far.sum(axis=1) > 0
+        for (z, y, _), is_out in zip(opening, is_left_out & ~is_left_out.all(), strict=True):
+            model = model if is_out else model.fitted(z, y, along)
+        if is_last:
+            return model._replace(largest=(sizes * ~is_far).max(axis=0), centre=z_mid)
+        return model._replace(opening=opening)
+
+    def moved(self, source: Indices) -> "Model":
+        """For other entries, each from its `source`. A new one, at −1, has never been seen."""
+
+        def seen(z: Array, y: Array, *rest: float) -> Any:
+            return moved_rows(z, source), np.append(y, np.nan)[source], *rest
+
+        is_blank = _is_small(np.atleast_2d(self.centre), source.size)
+        corrections = [
+            c._replace(ridge=c.ridge.carried(source, is_blank=False)) for c in self.corrections
+        ]
+        return self._replace(
+            ridges=tuple(ridge.carried(source, is_blank=is_blank) for ridge in self.ridges),
+            corrections=tuple(corrections),
+            examples=tuple(starmap(seen, self.examples)),
+            opening=tuple(starmap(seen, self.opening)),
+            centre=0.0 if self.largest is None else moved_rows(self.centre, source),
+        )
 
     def corrected(
         self, z: Array, y: Array, steps: Iterable[Any], along: Along, lag: int
@@ -155,6 +173,10 @@ class Model(NamedTuple):
             error = min(_length(y - forecast, along), OUTLIER_RATIO * self.largest[-2])
             corrections[i] = corrections[i].after(z, shift, gradient, error, along, KEEP[i], step)
         return self._replace(corrections=tuple(corrections))
+
+
+def _is_small(z: Array, count: int) -> bool:
+    return len(z) > 1 or count * z.size**2 <= _MOST_NUMBERS
 
 
 def _is_far(sizes: Array, usual: Array) -> Mask:

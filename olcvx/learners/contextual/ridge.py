@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from olcvx._util.arrays import Array
+from olcvx._util.arrays import Array, Indices
 from olcvx.storage import storable
 
 # Removes from each row the part that adds the same to the cost of every action.
@@ -67,3 +67,24 @@ class Ridge(NamedTuple):
             dual = np.linalg.solve(scatter, scaled[:, :, None])[:, :, 0]
             return self.y_mean + np.vecdot(dual / spread, self.cross)
         return self.y_mean + scaled @ np.linalg.solve(scatter[0], (self.cross / spread)[0])
+
+    def carried(self, source: Indices, *, is_blank: bool) -> "Ridge":
+        """For other targets, each from its `source`. A new one is blank, or else their average."""
+        if not self.rounds:
+            return self
+        weight, z_mean, scatter = (
+            moved_rows(each, source) for each in (self.weight, self.z_mean, self.scatter)
+        )
+        y_mean, cross = moved_rows(self.y_mean, source, 0), self.cross
+        kept = (source >= 0) if is_blank and source.min() < 0 else np.ones(1)
+        if len(cross) == self.y_mean.size:  # each has its own slopes
+            scatter, cross = (
+                kept[:, None, None] * scatter,
+                kept[:, None] * moved_rows(cross, source, 0),
+            )
+        return Ridge(self.rounds, kept * weight, z_mean, y_mean, scatter, cross)
+
+
+def moved_rows(rows: Array, source: Indices, shared: int = 1) -> Array:
+    """A row for each entry from its `source`, or their mean for −1. One `shared` row stays."""
+    return rows if len(rows) == shared else np.concatenate([rows, [rows.mean(axis=0)]])[source]
