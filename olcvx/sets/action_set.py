@@ -350,7 +350,8 @@ def _check_constraint(position: int, constraint: Any) -> None:
         raise DeclarationError(
             f"constraints[{position}] is not convex by CVXPY's DCP rules: "
             f"{trees.describe(constraint)}. "
-            "Write it as convex <= concave, or as affine == affine."
+            "Write it as convex <= concave, or as affine == affine. A choice among cases takes "
+            "boolean variables."
         )
 
 

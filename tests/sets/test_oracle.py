@@ -144,3 +144,13 @@ def test_an_oracle_that_goes_wrong_later_leaves_the_learner_as_it_was():
         learner.update(1000 * np.arange(6.0))
     assert learner.rounds == 0
     assert learner.predict() == pytest.approx(before)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_step_with_entropy_follows_the_unit_of_x(unit):
+    K, cost = (
+        ol.ActionSet(cp.Variable(10), oracle=lambda c: unit * cheapest_tree(c)),
+        np.sin(range(10)),
+    )
+    found = ol.Geometry(K, ol.entropy).argmin(cost) / unit
+    assert found == pytest.approx(over_trees(cost, ol.entropy), abs=2e-5)

@@ -294,16 +294,16 @@ class Driver:
             leader = state.step._replace(gap=ahead.gap + max(excess, 0.0))
         state = self._reweighted(state.replace(leader=leader), after)
         if leader is None and ahead.pool is not None:
-            state = state.replace(leader=self._from_pool(rule.objective(state), ahead, weight))
+            state = state.replace(leader=self._from_pool(rule, state, ahead, weight))
         return state
 
-    def _from_pool(self, objective: Objective, ahead: Step, weight: float) -> Step:
+    def _from_pool(self, rule: Rule, state: Any, ahead: Step, weight: float) -> Step:
         """The lazy step once the weight has changed, which the lazy form takes with no new call."""
-        step = self.minimizer.solve(objective, ahead, is_free=self.form == "lazy")
-        if isfinite(step.gap) or objective.weight < weight:
+        step = self.minimizer.solve(rule.objective(state), ahead, is_free=self.form == "lazy")
+        if isfinite(step.gap) or state.stability is None:
             return step
         # The minimum rises by at least the added weight times min R, and the pool holds `ahead`.
-        rise = (objective.weight - weight) * self.height(ahead.point, ahead.value)
+        rise = (state.weight - weight) * self.height(ahead.point, ahead.value)
         return step._replace(gap=ahead.gap + rise)
 
     def _reweighted(self, state: Any, weight: float) -> Any:

@@ -9,7 +9,11 @@ from scipy.optimize import nnls
 
 from olcvx._util.arrays import Array
 from olcvx.errors import EmptySetError
+from olcvx.expressions.compiler import Compiler
+from olcvx.expressions.layout import Layout
 from olcvx.expressions.program import Program, intersect, side_by_side
+from olcvx.expressions.rescale import Rescaled
+from olcvx.expressions.sizes import Sizes
 from olcvx.sets.hull import VertexMix
 from olcvx.solvers.base import Extra
 from olcvx.solvers.conic.attempts import Attempts
@@ -84,19 +88,18 @@ class Conic:
         is_cut: bool,
     ) -> None:
         self._cost, weight, extra = objective
-        declaration, self._backend, self._declared = model.declaration, backend, model.declared
-        terms = [(declaration.R.compiler, weight)] if weight else []
-        if extra and extra.penalty_weight and declaration.penalty:
-            terms.append((declaration.penalty.compiler, extra.penalty_weight))
-        if len(terms) < len(declaration.terms):
-            terms.append((declaration.domain_compiler, 0.0))
-        if is_cut:
-            terms.append((declaration.set_compiler, 0.0))
+        self._backend, (self._units, compiled, domain, own) = backend, _in_units(model)
+        weights = zip(compiled, [weight, extra.penalty_weight if extra else 0.0], strict=False)
+        terms = [(compiler, unit * each) for (compiler, unit), each in weights if each]
+        terms += [(domain, 0.0)] * (len(terms) < len(compiled)) + [(own, 0.0)] * is_cut
         parts = side_by_side([each.program(model.values) for each, _ in terms], model.declared)
         width = parts[0].width
         P, q = sp.csr_array((width, width)), np.zeros(width)
         if extra and (metric := extra.metric) is not None:
-            P = sp.csr_array(sp.diags_array(metric) if metric.ndim == 1 else metric)
+            units = sp.diags_array(self._units[: len(metric)])
+            P = sp.csr_array(
+                units @ (sp.diags_array(metric) if metric.ndim == 1 else metric) @ units
+            )
             P.resize((width, width))
         for part, (_, factor) in zip(parts, terms, strict=True):
             P, q = P if part.P is None else P + factor * part.P, q + factor * part.q
@@ -104,10 +107,11 @@ class Conic:
 
     def solve(self, points: Array, shares: Array) -> Restricted:
         own, (count, linked) = self._program, points.shape
-        scale = np.abs(points).max(axis=0)
-        scale[scale == 0] = scale.max() or 1.0
+        scale = self._units[:linked]
         rows = np.vstack([(points / scale).T, np.ones(count)])
-        links = sp.csr_array((-1 / scale, np.diag_indices(linked)), (linked + 1 + count, own.width))
+        links = sp.csr_array(
+            (-np.ones(linked), np.diag_indices(linked)), (linked + 1 + count, own.width)
+        )
         A = sp.hstack([links, sp.csr_array(np.vstack([rows, -np.eye(count)]))], format="csr")
         cones = {"zero": [linked + 1], "nonneg": [count]}
         mixing = Program(A, 1.0 * (np.arange(A.shape[0]) == linked), cones, np.zeros(A.shape[1]))
@@ -122,7 +126,7 @@ class Conic:
         # An interior-point method spreads the shares over ties. This keeps independent points.
         shares = nnls(rows, rows @ shares)[0]
         shares /= shares.sum()
-        z = np.append(shares @ points, found[linked : self._declared])
+        z = np.append(shares @ points, found[linked : self._units.size] * self._units[linked:])
         return Restricted(shares, z, own.objective(found[: own.width]), slope, gap)
 
     def _solved(
@@ -139,3 +143,20 @@ class Conic:
         except EmptySetError:
             return None, backend.solve(0 * P, 0 * q, backend.attempts[-1]).dual, 0.0
         return found.z, found.dual, found.gap
+
+
+def _in_units(model: Model) -> tuple[Array, list[tuple[Compiler, float]], Compiler, Compiler]:
+    """The entries' units, and compilers in them of each term with its unit, the domain and K."""
+    declaration, entries = model.declaration, model.declaration.K.units
+    if (key := (__name__, np.frexp(entries.max())[1])) not in declaration.derived:
+        terms = [term.expression for term in declaration.terms]
+        sizes = Sizes(declaration.layout, declaration.K.constraints, terms)
+        rescaled = Rescaled(sizes.with_entries(np.append(entries, sizes.entries[entries.size :])))
+        layout, scaled = Layout(rescaled.variables), map(rescaled.term, terms, range(2))
+        declaration.derived[key] = (
+            rescaled.units,
+            [(Compiler(layout, term), unit) for term, unit in scaled],
+            Compiler(layout, constraints=list(map(rescaled.constraint, sizes.domain))),
+            Compiler(layout, constraints=list(map(rescaled.constraint, sizes.rules))),
+        )
+    return declaration.derived[key]
