@@ -77,9 +77,26 @@ def measure(name: str, rounds: int, seed: int) -> Iterator[Row]:
     yield Row(f"{name}: cost over the rule's", "≤ 2%", f"{excess:.2%}", excess <= 0.02, detail)
 
 
+def on_a_trap(seed: int, rounds: int = 1600) -> Row:
+    """One of two items fits, and whichever has been worth more is worth nothing next."""
+    take = cp.Variable(2, boolean=True)
+    K = ol.ActionSet(take, [np.array([2, 3]) @ take <= 4])
+    costs = -np.array([[0.5, 0]] + [[0, 1], [1, 0]] * (rounds // 2))
+    ends = [rounds // 16, rounds // 4, rounds]
+    own, plain = (
+        ol.play(learner, costs, progress=False).regret_curve[ends]
+        for learner in (ol.RFTL(K, ol.euclidean, seed=seed), ol.FTL(K))
+    )
+    worst, detail = (
+        (own / np.sqrt(ends)).max(),
+        f"{own.round()} at T = {ends}; rule {plain.round()}",
+    )
+    return Row("a trap: regret over √T", "≤ 2", f"{worst:.2f}", worst <= 2, detail)
+
+
 def main(cases: Iterable[str] = CASES, rounds: int = 300, seed: int = 0) -> bool:
     rows = [row for name in cases for row in measure(name, rounds, seed)]
-    return report(f"Whole numbers, over {rounds} steady rounds", rows)
+    return report(f"Whole numbers, over {rounds} steady rounds", [*rows, on_a_trap(seed)])
 
 
 if __name__ == "__main__":

@@ -134,7 +134,21 @@ class ActionSet:
         return IntegerOracle(self) if self.is_discrete else None
 
     def where(self, *constraints: cp.Constraint) -> Self:
-        """The part of this set that also obeys `constraints`."""
+        """The part of this set that also obeys further constraints.
+
+        Args:
+            *constraints: CVXPY constraints in `K.x`, or lists of them.
+
+        Returns:
+            A new set. This one is unchanged.
+
+        Raises:
+            DeclarationError: A constraint is not convex by the DCP rules.
+
+        >>> K = simplex(2)
+        >>> K.where(K.x[0] <= 0.25).argmin([1, 2])
+        array([0.25, 0.75])
+        """
         listed = [
             each
             for item in constraints
@@ -150,13 +164,17 @@ class ActionSet:
         return smaller
 
     def decompose(self, point: Action) -> list[tuple[Any, float]]:
-        """Vertices of this bounded polytope with shares that average to `point`, heaviest first.
+        """Write a point as a mix of a bounded polytope's vertices, or of a discrete set's points.
 
-        They are pairs of a vertex and its share, at most one more than x has entries.
+        Args:
+            point: A point of K's convex hull, shaped like x.
+
+        Returns:
+            Pairs of a point of K and its share, heaviest first; at most one more than x's entries.
 
         Raises:
-            DeclarationError: K is curved or unbounded.
-            InputError: The point lies outside K.
+            DeclarationError: K is continuous, and curved or unbounded.
+            InputError: The point lies outside the hull.
 
         >>> [(vertex, round(share, 6)) for vertex, share in simplex(3).decompose([0.25, 0, 0.75])]
         [(array([0., 0., 1.]), 0.75), (array([1., 0., 0.]), 0.25)]
@@ -165,9 +183,14 @@ class ActionSet:
         return list(zip(map(self.layout.unflatten, vertices), shares.tolist(), strict=True))
 
     def sample(self, point: Action, rng: np.random.Generator | int | None = None) -> Any:
-        """A random vertex of this bounded polytope, which equals `point` on average.
+        """Draw from `decompose(point)`, whose errors it raises.
 
-        It is drawn from `decompose(point)`. `rng` is a NumPy generator or a seed.
+        Args:
+            point: A point of K's convex hull, shaped like x.
+            rng: A NumPy generator or a seed.
+
+        Returns:
+            A random point of K that equals `point` on average.
 
         >>> simplex(3).sample([0.25, 0, 0.75], rng=0)
         array([0., 0., 1.])
@@ -178,7 +201,19 @@ class ActionSet:
     def argmin(self, cost: Action) -> Action:
         """A point of the set with the least linear cost.
 
-        Among ties it is the one nearest the origin, unless an oracle or an integer solver picks.
+        Args:
+            cost: One number for each entry of x, in its shape.
+
+        Returns:
+            Among ties, the point nearest the origin, unless an oracle or an integer solver picks.
+            Under a limit on the solver's work, it is the best allowed point found.
+
+        Raises:
+            EmptySetError: K has no point.
+            UnboundedError: The cost falls without limit.
+
+        >>> simplex(3).argmin([2, 1, 3])
+        array([0., 1., 0.])
         """
         return (self.geometry if self.oracle or self.hull else self._euclidean).argmin(
             cost, weight=0
@@ -187,9 +222,20 @@ class ActionSet:
     def contains(self, point: Action, *, tolerance: float | None = None) -> bool:
         """Whether `point` obeys every constraint, to within a millionth of the constraint's size.
 
-        A `tolerance` is absolute instead, and grows in proportion once a constraint's sides pass
-        10,000. Where the answer cannot be read off, as with auxiliary variables, it is whether
-        some point of the set is that near `point` in every entry.
+        Args:
+            point: An action, shaped like x.
+            tolerance: An absolute one instead. It grows in proportion once a constraint's sides
+                pass 10,000.
+
+        Returns:
+            The answer, which covers whole numbers too. Where it cannot be read off, as with
+            auxiliary variables, it is whether some point of K is that near in every entry.
+
+        Raises:
+            InputError: The point has another shape than x, or is not finite.
+
+        >>> simplex(2).contains([0.5, 0.5])
+        True
         """
         from olcvx.geometry.geometry import sizes_of
 
@@ -370,6 +416,12 @@ def _vector(n: int) -> cp.Variable:
 def simplex(n: int) -> ActionSet:
     """The probability distributions over n choices.
 
+    Args:
+        n: The number of choices.
+
+    Returns:
+        The set x ≥ 0, Σ x = 1.
+
     >>> simplex(3).argmin([2, 1, 3])
     array([0., 1., 0.])
     """
@@ -378,7 +430,18 @@ def simplex(n: int) -> ActionSet:
 
 
 def ball(n: int, radius: float = 1, norm: float | str = 2) -> ActionSet:
-    """The vectors of n entries whose p-norm is at most `radius`.
+    """The vectors whose p-norm is at most a radius.
+
+    Args:
+        n: The number of entries.
+        radius: A number or a Parameter.
+        norm: p, which is at least 1, or "inf".
+
+    Returns:
+        The ball around the origin.
+
+    Raises:
+        DeclarationError: `radius` is negative, or `norm` is below 1.
 
     >>> ball(2).contains([0.6, 0.8])
     True
@@ -392,7 +455,17 @@ def ball(n: int, radius: float = 1, norm: float | str = 2) -> ActionSet:
 
 
 def box(lower: ArrayLike, upper: ArrayLike) -> ActionSet:
-    """The points between two bounds, in the bounds' shape. A bound may be infinite.
+    """The points between two bounds.
+
+    Args:
+        lower: A number or an array, which may be infinite.
+        upper: The same. The two are broadcast together.
+
+    Returns:
+        A set whose x has the bounds' shape.
+
+    Raises:
+        DeclarationError: The shapes do not match, or the box is empty.
 
     >>> box([0, 0], 1).argmin([1, -1])
     array([0., 1.])
@@ -421,7 +494,17 @@ def box(lower: ArrayLike, upper: ArrayLike) -> ActionSet:
 
 
 def polytope(A: Any, b: ArrayLike) -> ActionSet:
-    """The points with Ax ≤ b. `A` may be dense or sparse.
+    """The points with Ax ≤ b.
+
+    Args:
+        A: A dense or sparse matrix.
+        b: One limit for each row.
+
+    Returns:
+        A set whose x has an entry for each column.
+
+    Raises:
+        DeclarationError: The shapes do not match, or an entry is not a number.
 
     >>> polytope([[1, 1], [-1, 0], [0, -1]], [1, 0, 0]).argmin([-1, -2])
     array([0., 1.])

@@ -18,8 +18,13 @@ _ROUNDING = 1e-15
 _DEPENDENT = 1e-11
 
 
+def most_passes(size: int) -> int:
+    """How often to call an oracle in this dimension. Only a curved set takes as many calls."""
+    return 200 + 100 * size
+
+
 class VertexMix:
-    """Wolfe's algorithm for the least Σ (stretch·(x − target))², which ends exactly on a polytope.
+    """Wolfe's algorithm (1976) for the least Σ (stretch·(x − target))², exact on a polytope.
 
     Each pass adds the vertex that is cheapest under the gradient, and drops those whose share
     falls to 0. The vertices stay affinely independent, and their factors serve the next target.
@@ -58,7 +63,7 @@ class VertexMix:
         """Move to the nearest point, and return its gap. None if `lowest` declines, or no end is
         in sight. An answer may cost `slack` more than the least, as a share of its size."""
         self._settle(target)
-        for _ in range(200 + 100 * target.size):
+        for _ in range(most_passes(target.size)):
             point = self.point
             gradient = (point - target) * self._stretch**2
             if not gradient.any():

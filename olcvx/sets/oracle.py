@@ -24,6 +24,8 @@ OUTSIDE = (
     "It must return a point of K, or None."
 )
 _PROBES = 12
+# As shares of a cost's size: a solver's inaccuracy, and what an exact oracle may round by.
+_INACCURACY, _ROUNDING = 1e-6, 1e-9
 
 
 class Found(NamedTuple):
@@ -164,14 +166,16 @@ class FunctionOracle(Oracle):
             except UnboundedError:
                 is_narrower = True
                 continue
-            if cost @ (point - rival) > 1e-6 * (np.abs(cost) @ (np.abs(point) + np.abs(rival))):
+            if cost @ (point - rival) > _INACCURACY * (
+                np.abs(cost) @ (np.abs(point) + np.abs(rival))
+            ):
                 is_narrower = True
                 # An oracle that only missed the better point is likely to find it when led there.
                 found = self.lowest(middle - rival)
                 points += [] if found is None else [found]
         table = np.array(points)
         for cost, point in asked:
-            if (table @ cost).min() < cost @ point - 1e-9 * (np.abs(cost) @ np.abs(point)):
+            if (table @ cost).min() < cost @ point - _ROUNDING * (np.abs(cost) @ np.abs(point)):
                 raise DeclarationError(NOT_LEAST)
         if is_narrower and len(asked) > _PROBES / 2 and not np.ptp(table, axis=0).any():
             raise DeclarationError(

@@ -14,17 +14,27 @@ from olcvx.errors import InputError
 TOLERANCE = 1e-5
 # Subsets are drawn in whole multiples of 1 / _GRAIN, so that rounding cannot change their size.
 _GRAIN = 2**36
+_ROUNDING = 1e-14
 
 
 def sample_subset(x: ArrayLike, rng: Any = None) -> Indices:
-    """Draw a subset that holds item i with probability x[i], as sorted indices.
+    """Draw a subset that holds item i with probability x[i].
 
     If x adds up to a whole number k, every draw has k items; otherwise its size is one of the two
-    nearest. This is systematic sampling (Madow, 1949) in a random order. `rng` is a NumPy
-    generator or a seed.
+    nearest. This is systematic sampling (Madow, 1949) in a random order.
 
     It keeps each item's chance and the size, and no other constraint: for caps on groups, or any
     further rule of the set that x came from, draw with `K.sample`.
+
+    Args:
+        x: Each item's probability.
+        rng: A NumPy generator or a seed.
+
+    Returns:
+        The items' indices, sorted.
+
+    Raises:
+        InputError: x is not a vector of probabilities.
 
     >>> sample_subset([1, 0, 0.5, 0.5], rng=0)
     array([0, ...])
@@ -47,9 +57,16 @@ def sample_subset(x: ArrayLike, rng: Any = None) -> Indices:
 def sample_permutation(P: ArrayLike, rng: Any = None) -> Indices:
     """Draw a permutation that sends row i to column j with probability P[i, j].
 
-    P is doubly stochastic, and entry i of the result is row i's column. P may also have fewer rows
-    than columns, as for the top places of a ranking; its columns then add up to at most 1.
-    `rng` is a NumPy generator or a seed.
+    Args:
+        P: A doubly stochastic matrix. It may have fewer rows than columns, as for the top places
+            of a ranking; its columns then add up to at most 1.
+        rng: A NumPy generator or a seed.
+
+    Returns:
+        Each row's column.
+
+    Raises:
+        InputError: An entry of P is no probability, or a row or column has the wrong sum.
 
     >>> sample_permutation([[0, 1, 0], [0, 0, 1], [1, 0, 0]])
     array([1, 2, 0])
@@ -77,12 +94,12 @@ def sample_permutation(P: ArrayLike, rng: Any = None) -> Indices:
 
 
 def decompose(matrix: Array) -> Iterator[tuple[float, Indices]]:
-    """Permutations and weights whose mixture is this doubly stochastic matrix (Birkhoff)."""
+    """Permutations and weights whose mixture is this doubly stochastic matrix (Birkhoff, 1946)."""
     rest = matrix.copy()
     while True:
         # The likeliest permutation tends to have a large least entry, so few are needed.
         with np.errstate(divide="ignore"):
-            lengths = -np.log(rest * (rest > 1e-14))
+            lengths = -np.log(rest * (rest > _ROUNDING))
         try:
             rows, permutation = linear_sum_assignment(lengths)
         except ValueError:  # what is left holds no permutation, and is rounding

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 _LINEAR = (cp.constraints.Inequality, cp.constraints.Equality, cp.Zero, cp.NonNeg, cp.NonPos)
 _NO_VERTICES = "Only a bounded polytope has vertices to mix, but "
+# As shares of an entry's or a cost's size: what is negligible, and what a solver may be off by.
+_NEGLIGIBLE, _INACCURACY = 1e-9, 1e-6
+# A share of the mix below this is rounding. A vertex is no nearer another than the second.
+_LEAST_SHARE, _LEAST_JUMP = 1e-13, 1e-4
 
 
 def decomposed(K: "ActionSet", point: Array) -> tuple[Array, Array]:
@@ -29,14 +33,14 @@ def _decomposed(K: "ActionSet", version: int, key: bytes) -> tuple[Array, Array]
     point, units = np.frombuffer(key), _widths(K)
     if K.integers and K.contains(K.layout.unflatten(point)):
         return np.where(K.integers.whole[: point.size], point.round(), point)[None], np.ones(1)
-    generic = np.random.default_rng(0).uniform(-1e-9, 1e-9, point.size) / units
+    generic = np.random.default_rng(0).uniform(-_NEGLIGIBLE, _NEGLIGIBLE, point.size) / units
 
     def vertex(cost: Array) -> Array:
         # With no tie, the least point is a vertex, whichever method finds it.
         return K.geometry.lowest(cost + np.abs(cost * units).max() * generic).point
 
     mix = VertexMix(vertex(-(point - vertex(generic)) / units**2 - generic), 1 / units)
-    if mix.approach(point, vertex, slack=np.inf if K.is_discrete else 1e-6) is None:
+    if mix.approach(point, vertex, slack=np.inf if K.is_discrete else _INACCURACY) is None:
         raise SolveError("The search for vertices did not end. Check that K is a polytope.")
     if (misses := np.abs(mix.point - point) / units).max() > TOLERANCE:
         worst = misses.argmax()
@@ -44,9 +48,9 @@ def _decomposed(K: "ActionSet", version: int, key: bytes) -> tuple[Array, Array]
             f"The point lies outside K: its entry {worst} is {point[worst]:.6g}, and that of the "
             f"nearest point of K is {mix.point[worst]:.6g}."
         )
-    order = np.argsort(-mix.shares, kind="stable")[: np.count_nonzero(mix.shares > 1e-13)]
+    order = np.argsort(-mix.shares, kind="stable")[: np.count_nonzero(mix.shares > _LEAST_SHARE)]
     vertices, whole = mix.vertices[order], mix.vertices[order].round() + 0.0
-    is_whole = np.abs(vertices - whole) <= 1e-9 * units  # so that a subset is exactly 0 or 1
+    is_whole = np.abs(vertices - whole) <= _NEGLIGIBLE * units  # so that a subset is exactly 0 or 1
     return np.where(is_whole, whole, vertices), mix.shares[order] / mix.shares[order].sum()
 
 
@@ -71,13 +75,12 @@ def _widths(K: "ActionSet") -> Array:
     if K.hull is None:
         return units
     widths = np.ptp(ends, axis=0)
-    widths[widths <= 1e-9 * np.abs(ends).max(axis=0)] = widths.max() or np.abs(ends).max() or 1
+    widths[widths <= _NEGLIGIBLE * np.abs(ends).max(axis=0)] = (
+        widths.max() or np.abs(ends).max() or 1
+    )
     for cost, nudge, end in zip(costs, nudges, ends, strict=False):
         # A vertex stays or jumps when the cost turns a little, and a point on a curve slides.
-        if (
-            1e-9
-            < np.abs((K.geometry.lowest(cost + 1e-6 * nudge).point - end) / widths).max()
-            < 1e-4
-        ):
+        move = np.abs((K.geometry.lowest(cost + _INACCURACY * nudge).point - end) / widths).max()
+        if _NEGLIGIBLE < move < _LEAST_JUMP:
             raise DeclarationError(f"{_NO_VERTICES}the oracle's answers lie on a curve.")
     return widths

@@ -280,7 +280,8 @@ class Driver:
         else:
             sizes = np.abs(state.step.point) + np.abs(ahead.point)
             rounding = _COST_ROUNDING * (np.abs(rule.objective(state).cost) @ sizes)
-            rounding += 2 * (ahead.gap + state.step.gap)
+            if ahead.pool is None:  # a pool's points are exact, however large their gap
+                rounding += 2 * (ahead.gap + state.step.gap)
         after = state.rate.after(weight, gain if gain > rounding else 0.0, t)
         state = entered(state, delta + doubt if after >= weight else np.nan)
         if state.stability is None and isinstance(state.rate, Tuned) and weight:
@@ -300,10 +301,10 @@ class Driver:
     def _from_pool(self, rule: Rule, state: Any, ahead: Step, weight: float) -> Step:
         """The lazy step once the weight has changed, which the lazy form takes with no new call."""
         step = self.minimizer.solve(rule.objective(state), ahead, is_free=self.form == "lazy")
-        if isfinite(step.gap) or state.stability is None:
+        if isfinite(step.gap) or (state.weight and state.stability is None):
             return step
         # The minimum rises by at least the added weight times min R, and the pool holds `ahead`.
-        rise = (state.weight - weight) * self.height(ahead.point, ahead.value)
+        rise = state.weight and (state.weight - weight) * self.height(ahead.point, ahead.value)
         return step._replace(gap=ahead.gap + rise)
 
     def _reweighted(self, state: Any, weight: float) -> Any:

@@ -13,10 +13,12 @@ import numpy as np
 from olcvx._util.arrays import Array, Mask
 from olcvx.errors import DeclarationError, EmptySetError
 from olcvx.expressions.violations import violation
+from olcvx.sets.hull import most_passes
 from olcvx.sets.oracle import NOT_LEAST, Found, Oracle, Pool
 from olcvx.solvers.base import Extra, Step
 from olcvx.solvers.conic.backends import backend_named
 from olcvx.solvers.oracle.restricted import Conic, Disjoint, Quadratic, Restricted
+from olcvx.solvers.oracle.working_set import LINEAR
 from olcvx.solvers.reading.model import Model
 from olcvx.solvers.reading.polyhedron import EMPTY
 
@@ -25,8 +27,6 @@ NAME = "simplicial decomposition"
 _SPARE = 50
 # As shares of a cost's size: what rounding can change it by, and what an oracle may miss it by.
 _ROUNDING, _SLACK = 1e-14, 1e-6
-# A step on which the cost outweighs the curvature this much is linear.
-_LINEAR = 1e100
 
 FIRST_POOL = Pool(np.zeros(0), np.zeros(0), 12.0, np.zeros(0))
 """Starts the search for the centre of a discrete set, where exactness takes hundreds of solves."""
@@ -48,7 +48,7 @@ class LazyStep:
         """The step: exact without a `start`, and else as far as the pool's credit goes."""
         model, size = self._model, cost.size
         pool = self._usable(start)
-        if extra is None and np.abs(cost).max() > _LINEAR * weight:
+        if extra is None and np.abs(cost).max() > LINEAR * weight:
             weight = 0.0
         if not (weight or extra or self._is_cut):
             pool, gap = self._linear(cost, pool)
@@ -74,8 +74,7 @@ class LazyStep:
         """The pool to begin with, without the points that a moved Parameter has ruled out."""
         width = self._model.declared if self._K.is_discrete else self._model.size
         if start is None or not start.shares.size:
-            # Only a curved hull takes as many calls as an exact step may make.
-            calls = 200 + 100 * width if start is None else start.credit
+            calls = most_passes(width) if start is None else start.credit
             start = Pool(np.zeros((0, width)), np.zeros(0), calls, np.zeros(0))
         return self._K.integers.still_allowed(start) if self._K.integers else start
 

@@ -14,6 +14,12 @@ from olcvx.solvers.reading.model import Model
 
 # A point ties with the best if it costs less than this share more.
 TIE = 1e-12
+# How far an oracle's answer may miss the least cost or a constraint, as a share of its size.
+_SLACK = 1e-6
+# The shares of a second cost that are tried, to choose among the first one's ties.
+_NUDGES = (1e-3, 1e-6, 1e-9)
+LINEAR = 1e100
+"""A step on which the cost outweighs the curvature this much is linear."""
 
 
 class Stalled(Exception):
@@ -92,7 +98,7 @@ class WorkingSet(Method):
         if self.model.curved.b.size:
             raise Stalled  # vertices only close in on a curved set
         self._mix = self._mix or VertexMix(self._ask(cost), self._stretch)
-        if np.abs(cost).max() > 1e100 * weight:
+        if np.abs(cost).max() > LINEAR * weight:
             return self.linear(cost, True)
         point, gap = self._nearest(self._mix, cost / weight, self.oracle.lowest)
         return self._checked(point, weight * gap)
@@ -102,7 +108,7 @@ class WorkingSet(Method):
         return np.sqrt(self.model.R.diagonal[: self.model.size])
 
     def _nearest(self, mix: VertexMix, cost: Array, lowest: Lowest) -> tuple[Array, float]:
-        if (gap := mix.approach(-cost / self._stretch**2, lowest, slack=1e-6)) is None:
+        if (gap := mix.approach(-cost / self._stretch**2, lowest, slack=_SLACK)) is None:
             raise Stalled
         return mix.point, gap
 
@@ -116,7 +122,7 @@ class WorkingSet(Method):
 
         def lowest(second: Array) -> Array:
             ratio = (np.abs(cost).max() or 1.0) / np.abs(second).max()
-            for share in (1e-3, 1e-6, 1e-9):
+            for share in _NUDGES:
                 vertex = self._ask(cost + share * ratio * second)
                 if cost @ (vertex - best) <= TIE * (np.abs(cost) @ np.abs(vertex - best)):
                     return vertex
@@ -126,7 +132,7 @@ class WorkingSet(Method):
 
     def _checked(self, point: Array, gap: float) -> Step:
         """Hold the oracle to K's linear constraints, where no other variable is in the way."""
-        own, allowed = self.model.polyhedron, 1e-6 * np.abs(point).max()
+        own, allowed = self.model.polyhedron, _SLACK * np.abs(point).max()
         if own.width == point.size:
             excess = own.A @ point - own.b
             excess = np.where(own.equal, np.abs(excess), excess)
