@@ -23,8 +23,8 @@ def as_array(value: Any, what: str) -> Array:
             if isinstance(value, np.ma.MaskedArray):
                 value = np.ma.filled(value.astype(float), np.nan)
             value = np.asarray(value.toarray() if sp.issparse(value) else value)
-        if value.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):
-            value = np.where(pandas.isna(value), np.nan, value)  # float() refuses pandas.NA
+        if value.dtype.kind == "O" and (isna := getattr(sys.modules.get("pandas"), "isna", None)):
+            value = np.where(isna(value), np.nan, value)  # float() refuses pandas.NA
         if value.dtype.kind not in "cUSM":
             return value.astype(float, order="C")
         cause = f"its entries have type {value.dtype}"

@@ -20,13 +20,13 @@ Axis = tuple[Any, ...]
 
 
 def is_pandas(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")  # nothing is a pandas object until pandas is imported
-    return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
+    # Nothing is a pandas object until pandas is imported, which another thread may be doing now.
+    pandas = sys.modules.get("pandas")
+    return isinstance(value, (getattr(pandas, "Series", ()), getattr(pandas, "DataFrame", ())))
 
 
 def _is_xarray(value: Any) -> bool:
-    xarray = sys.modules.get("xarray")
-    return xarray is not None and isinstance(value, xarray.DataArray)
+    return isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ()))
 
 
 def as_pandas(value: Any) -> Any:

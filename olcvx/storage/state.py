@@ -364,6 +364,8 @@ class _StateReader(Reader):
         self._remember(node, learner)
         if self._entries is None:
             self._require_same_declaration(node["declaration"], learner, place)
+        else:
+            _require_same_counts(node["declaration"], learner)
         self._owners.append(learner)
         inner = len(self.changes)
         then, now = self.decode(node["parameters"], None, place), _parameter_values(learner)
@@ -444,6 +446,16 @@ class _StateReader(Reader):
             name: value for name, value in vars(state).items() if not hasattr(type(state), name)
         }
         return Book(**book), type(state)(**kept | learned), attributes
+
+
+def _require_same_counts(saved: dict[str, Any], learner: Stateful) -> None:
+    """Entries are matched by label or by position, but nothing says which member is which."""
+    for name, count in learner.declared_parts().items():
+        if name.startswith("the number of") and saved.get(name, count) != count:
+            raise InputError(
+                f"In {type(learner).__name__}, {name} is {count} here and was {saved[name]}, which "
+                "cannot be adapted. Save the learners inside it, and adapt each of those."
+            )
 
 
 def _carried_sum(data: dict[str, Any], entries: Entries, place: str) -> dict[str, Any]:

@@ -180,3 +180,9 @@ def test_a_save_clears_dead_drafts_and_needs_no_sync_of_its_folder(path, monkeyp
         each.write_text("{")
     ol.FTL(capped(3)).save(path)
     assert set(path.parent.iterdir()) == {path, other}
+
+
+def test_another_number_of_members_is_refused():
+    old, new = (ol.Ensemble([ol.FTL(capped(3)) for _ in range(count)]) for count in (2, 3))
+    with pytest.raises(ol.InputError, match="number of members is 3 here and was 2"):
+        new.load(stored(old), adapt=True)
