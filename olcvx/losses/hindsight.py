@@ -18,6 +18,8 @@ from olcvx.sets.integer import IntegerOracle
 
 # Past this ratio of curvatures, a step under ½‖x‖² is blind to the entries with small units.
 _EVEN = 2.0**16
+# As shares of the largest curvature: the ridge that picks among ties, and one that counts as 0.
+_RIDGE, _SINGULAR = 1e-9, 1e-12
 # A run has one comparator, so its integer solve may take this many times K's limit on the work.
 _EFFORT = 100.0
 
@@ -50,7 +52,7 @@ class Hindsight:
                 return Leader(step.point, step.gap)
             smooth = SmoothSum(total)
             penalty = Combination((count, loss) for loss, count in total.penalties.items())
-            return self._by_steps(smooth, penalty, near) or self._by_cones(smooth, penalty)
+            return self._by_steps(smooth, penalty, near) or self._in_one_step(smooth, penalty)
         except UnboundedError:
             raise UnboundedError(
                 "No action is best: the total loss falls without limit over K, so its "
@@ -95,7 +97,7 @@ class Hindsight:
             stepper = self._stepper(penalty, smooth.natural_units(x, self._K.units))
             leader = Search(smooth, penalty, *stepper).from_point(x)
         except SolveError:
-            return None  # the conic solver takes over, and reports a real fault itself
+            return None  # the general step takes over, and reports a real fault itself
         is_squares = not (total.count or total.has_others or penalty.parts)
         if leader and self._for_steps and is_squares:
             return self._shortest(smooth, leader)
@@ -110,7 +112,7 @@ class Hindsight:
         roots = np.sqrt(hessian.diagonal())
         if not roots.any() or (roots.all() and _is_regular(hessian / np.outer(roots, roots))):
             return leader
-        cost, ridge = squares.gradient(point), 1e-9 * roots.max() ** 2
+        cost, ridge = squares.gradient(point), _RIDGE * roots.max() ** 2
         try:
             for _ in range(2):  # the second step takes out the ridge's pull
                 point = self.geometry.step(cost - ridge * point, weight=ridge, metric=hessian).point
@@ -118,7 +120,8 @@ class Hindsight:
             return leader
         least = squares.value(leader.point)
         excess = max(squares.value(point) - least, 0.0)
-        is_tie = excess <= 1e-12 * abs(least) + 1e-16 * float(roots @ np.abs(leader.point)) ** 2
+        rounding = np.finfo(float).eps / 2 * float(roots @ np.abs(leader.point)) ** 2
+        is_tie = excess <= _SINGULAR * abs(least) + rounding
         return Leader(point, leader.gap + excess) if is_tie else leader
 
     def _stepper(self, penalty: Combination, units: Array) -> tuple[Geometry, Array]:
@@ -135,7 +138,8 @@ class Hindsight:
             self._last = key, units, Geometry(K, R, solver, penalty=term)
         return self._last[2], self._last[1]
 
-    def _by_cones(self, smooth: SmoothSum, penalty: Combination) -> Leader:
+    def _in_one_step(self, smooth: SmoothSum, penalty: Combination) -> Leader:
+        """The least point as the centre of a geometry whose R is the whole sum."""
         x, solver = self._K.layout.vector(), self.geometry.solver
         objective = smooth.expression(x) + (penalty.expression(x) if penalty.parts else 0)
         try:
@@ -148,7 +152,7 @@ class Hindsight:
 
 
 def _is_regular(matrix: Array) -> bool:
-    return np.linalg.eigvalsh(matrix)[0] > 1e-12
+    return np.linalg.eigvalsh(matrix)[0] > _SINGULAR
 
 
 def _is_even(units: Array) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from olcvx._util.arrays import Array
 from olcvx.losses.base import balanced_sum
 from olcvx.losses.loss_sum import DENSE_LIMIT, LossSum
+from olcvx.losses.sparse_vector import gram
 
 
 class RoundedKinks:
@@ -30,6 +31,11 @@ class RoundedKinks:
 
     def gradient(self, x: Array) -> Array:
         return self._kinks.row.T @ (self._kinks.weights * self.scores_and_slopes(x)[1])
+
+    def hessian(self, x: Array) -> Array:
+        slopes, kinks = self.scores_and_slopes(x)[1], self._kinks
+        curved = np.flatnonzero((slopes > -kinks.quantiles) & (slopes < 1 - kinks.quantiles))
+        return gram(kinks.row[curved], self._sharpness * kinks.weights[curved])
 
     def diagonal(self, x: Array) -> Array:
         """The most that the Hessian's diagonal can be."""
