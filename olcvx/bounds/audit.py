@@ -199,11 +199,14 @@ class _Proof:
     def be_the_leader(self) -> None:
         audit, losses = self.audit, list(self.record.functions)
         self._lemma("be the leader", "Σ f_t(x_t) − f_t(x_{t+1})", self.deltas)
-        if self.start.rounds or any(loss.distance_target() is None for loss in losses):
+        if self.start.rounds or any(loss._distance_target_() is None for loss in losses):
             audit.notes.append("FTL has a bound in T only for SquaredDistance losses from round 1.")
             return
         # The leader is the projection of the mean, so it moves by at most ρ/t in round t.
-        targets, t = np.array([loss.distance_target() for loss in losses]), np.arange(1, self.T + 1)
+        targets, t = (
+            np.array([loss._distance_target_() for loss in losses]),
+            np.arange(1, self.T + 1),
+        )
         means = np.cumsum(targets, axis=0) / t[:, None]
         misses = np.vstack([self.actions - targets, means[:-1] - targets[1:]])
         reach = float(np.linalg.norm(misses, axis=1).max())

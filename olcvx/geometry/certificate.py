@@ -13,7 +13,7 @@ import numpy as np
 
 from olcvx._util.arrays import Array, Mask
 from olcvx.expressions.notation import as_typed
-from olcvx.expressions.verbatim.graph import Evaluation, Graph, Node, needed_by
+from olcvx.expressions.verbatim.graph import KEPT, Evaluation, Graph, Node, needed_by
 from olcvx.expressions.verbatim.normals import is_smooth
 from olcvx.expressions.verbatim.problem import PlainProblem, Rival
 from olcvx.geometry import multipliers
@@ -131,8 +131,9 @@ class Certificate:
             reach, allowed = self._measured
             if (reach <= 2 * at.reach).all() and at.broken(allowed, known) is None:
                 return None
-        self._measured = at.reach, at.tolerances(_OUTSIDE)
-        if (broken := at.broken(self._measured[1], known)) is None:
+        allowed = at.tolerances(_OUTSIDE)
+        self._measured = (at.reach, allowed) if allowed.size <= KEPT else None
+        if (broken := at.broken(allowed, known)) is None:
             return None
         is_gross = at.broken(at.tolerances(10 * _GROSS), known) is not None
         return Objection(f"its point breaks {as_typed(broken)}", is_gross)

@@ -37,11 +37,12 @@ def balance(
     That proves the point optimal, since the problem is convex.
     """
     graph, curved = at.graph, needed_by([*at.graph.sides, *terms])
-    found, bounds = list(of_constraints(at)), None
+    found, count = list(of_constraints(at)), at.point.size
+    bounds = np.zeros((2, count))
     if held is not None:
         entries = graph.point_index[np.flatnonzero(held)]
         found.append(Normals(np.arange(entries.size), entries, np.ones(entries.size), True))
-    if graph.point_index.size > _LARGE:
+    if count > _LARGE:
         found, curved, bounds = _presolved(at, found, curved, gradient)
     found += [each for node in curved for each in of_atom(at, node)]
     faces = [each for each in found if isinstance(each, Face)]
@@ -49,7 +50,7 @@ def balance(
     sizes, worst = at.sizes[columns], np.inf
     gradient = gradient[columns] * sizes
     allowed = share * (size + np.abs(gradient))
-    low, high = np.zeros((2, 1)) if bounds is None else bounds[:, columns] * sizes
+    low, high = np.pad(bounds[:, graph.point_index], [(0, 0), (0, sizes.size - count)]) * sizes
 
     def rows(blocks: list[Any]) -> tuple[sp.csr_array, Mask]:
         table, is_free = _stacked(blocks, graph.size)
@@ -91,8 +92,9 @@ def _presolved(
 
     Returns the other normals and atoms, and the least and most that these add to each slope.
     """
-    slopes, bounds = at.slopes, np.zeros((2, gradient.size))
+    slopes, bounds = at.slopes, np.zeros((2, at.point.size))
     is_single = np.diff(slopes.indptr) == 1
+    is_single[is_single] = slopes.indices[slopes.indptr[:-1][is_single]] < at.point.size
 
     def add(entries: Indices, ends: Any) -> None:
         places = slopes.indptr[entries]

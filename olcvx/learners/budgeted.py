@@ -109,7 +109,7 @@ class Budgeted(Wrapper):
 
     def observe(self, loss: Loss, action: Array) -> None:
         """Count the spends, price them, and pass the loss on with them added."""
-        settling, loss = self.round_in_hand, loss.without_penalty()
+        settling, loss = self.round_in_hand, loss._without_penalty_()
         ticket, budgets, excesses = settling.note or (None, self._budgets.values(), None)
         if excesses is None:
             excesses = self._count_spends(np.asarray(budgets), ticket)
@@ -142,7 +142,7 @@ class Budgeted(Wrapper):
 
     def _charge(self, loss: Loss, spends: Spends) -> None:
         self.pass_on(priced := spends.added_to(loss))
-        is_linear = all(part.dense_linear() for _, part in priced.broken_down())
+        is_linear = all(part._dense_linear_() for _, part in priced._broken_down_())
         is_wanted = is_linear and self.round_in_hand.is_late
         cost = along(self.K, gradient_of(priced, self.round_in_hand.action)) if is_wanted else None
         self.state = self.state.after_cost(cost)

@@ -217,10 +217,10 @@ class Discretized(Learner):
         """Evaluate a function, or any loss that other learners take, on the whole grid."""
         layout, points = self.K.layout, self.__points
         if isinstance(loss, cp.Expression) and not loss.is_convex():
-            return Tabulated(any_expression(loss, layout).values_at, points)
+            return Tabulated(any_expression(loss, layout)._values_at_, points)
         if callable(loss):
             return Tabulated(OfFunction(loss, layout, self.vectorized), points)
-        return Tabulated(super().read_loss(loss).values_at, points)
+        return Tabulated(super().read_loss(loss)._values_at_, points)
 
     def observe(self, loss: Loss, action: Array) -> None:
         """Learn the loss at each grid point, and add to the bound what the draw cost by chance."""

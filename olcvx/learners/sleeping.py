@@ -128,7 +128,7 @@ class Sleeping(Wrapper):
         else:
             read = self.protocol.read_aligned
             is_table = not isinstance(awake, set | frozenset | str) and not callable(awake)
-            marks = read(awake, "awake").dense_linear() if is_table else None
+            marks = read(awake, "awake")._dense_linear_() if is_table else None
             if marks is None or (marks.cost + (asleep := marks.cost == 0) != 1).any():
                 raise InputError(
                     f"awake must be True or False for each entry of x; got {awake!r:.60}."
@@ -199,7 +199,7 @@ class Sleeping(Wrapper):
         if asleep is not None:
             action = self.settling.action if self.settling else self.protocol.played
             action = self.protocol.flat_action() if action is None else action
-            loss = loss.handed_over(handover_at(self.K.geometry, action, asleep))
+            loss = loss._handed_over_(handover_at(self.K.geometry, action, asleep))
         return super().read_loss(loss)
 
     def postpone(self) -> tuple[int, Mask | None]:
@@ -223,16 +223,16 @@ class Sleeping(Wrapper):
     def _pass_on_margins(self, loss: Loss, action: Array, wanted: Array, asleep: Mask) -> None:
         """Give the inner learner the gradient at the action, with the sleepers' shadow prices."""
         handover = marginal_handover(self.geometry or self.K.geometry, wanted, action, asleep)
-        loss = loss.without_penalty()
+        loss = loss._without_penalty_()
         gradient = handover.of_rows(gradient_of(loss, action))
         # Those prices hold only while the same constraints bind, so what is left is steered back.
         units, drift = self.K.units, self.state.drift() * asleep / (1 + len(self.open_tickets))
         steepest = np.abs(along(self.K, gradient) * units).max()
         gradient = gradient + _RESTORING_SHARE * steepest * drift / units**2
-        if not loss.dense_linear():
+        if not loss._dense_linear_():
             # The curvature is kept for learners that use it, unless it leaves the loss's domain.
             with suppress(InputError):
-                whole = loss.handed_over(handover)
+                whole = loss._handed_over_(handover)
                 rest = gradient - gradient_of(whole, wanted)
                 is_rounding = np.abs(rest).max() <= _SOLVER_ERROR * np.abs(gradient).max()
                 self.pass_on(whole if is_rounding else whole + Linear(rest))

@@ -237,7 +237,7 @@ class Switching(Wrapper):
         if self._price is not None and abs(lag) > ROUNDING * abs(paid):
             self.state = self.state.after_lagging(lag, self._fee(alone.action - action))
         if self._drift is not None and not settling.is_late:
-            self._hold(self._drift(self.K.layout.unflatten(action), loss.without_penalty()))
+            self._hold(self._drift(self.K.layout.unflatten(action), loss._without_penalty_()))
 
     def _end_round(self) -> None:
         _, action, _, fee, *_ = self.round_in_hand

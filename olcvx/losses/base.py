@@ -25,8 +25,8 @@ Weighted = tuple[float, "Loss"]
 
 _HOOKS = ("value", "gradient", "expression")
 _SHORT_CUTS = (
-    *("has_quick_values", "values_at", "proved_beta", "dense_linear", "distance_target"),
-    *("added_to", "broken_down", "stack_key", "handed_over"),
+    *("_has_quick_values_", "_values_at_", "_proved_beta_", "_dense_linear_", "_distance_target_"),
+    *("added_to", "_broken_down_", "_stack_key_", "_handed_over_"),
 )
 
 
@@ -34,7 +34,8 @@ class Loss(ABC):
     """A convex loss. Each method takes the action as a flat vector.
 
     To write your own, define `value`, `gradient` and `expression`, and copy any array that you
-    keep. The other methods are short cuts that olcvx takes where a kind of loss offers them.
+    keep. `added_to` may keep a summary of constant size. Names between single underscores are the
+    short cuts that the built-in kinds offer, and may change in any release.
 
     Losses add to each other, and scale by a number ≥ 0. A number, an array or a CVXPY expression
     may be added or subtracted too, if the result is convex; an expression comes after the loss.
@@ -47,9 +48,9 @@ class Loss(ABC):
     # So that NumPy and pandas leave `array + loss` to the loss.
     __array_ufunc__, __pandas_priority__ = None, 5000
 
-    has_quick_values = False
-    """Whether `values_at` takes all its points at once."""
-    has_hessian = False
+    _has_quick_values_ = False
+    """Whether `_values_at_` takes all its points at once."""
+    _has_hessian_ = False
     """Whether it is a stack of rows, with `hessian`, `diagonal` and `to_data`."""
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -62,36 +63,57 @@ class Loss(ABC):
 
     @abstractmethod
     def value(self, x: Array) -> float:
-        """What the action pays."""
+        """What the action pays.
+
+        Args:
+            x: The action, as a flat vector.
+
+        Returns:
+            The loss there.
+        """
 
     @abstractmethod
     def gradient(self, x: Array) -> Array:
-        """A subgradient at the action."""
+        """A subgradient at the action.
+
+        Args:
+            x: The action, as a flat vector.
+
+        Returns:
+            A flat vector of the same size.
+        """
 
     @abstractmethod
     def expression(self, x: cp.Expression) -> cp.Expression:
-        """The loss in CVXPY, which the best action in hindsight needs."""
+        """The loss in CVXPY, which the best action in hindsight needs.
 
-    def fitted_to(self, reading: "Reading") -> "Loss":
+        Args:
+            x: The action, as a flat CVXPY expression.
+
+        Returns:
+            A convex scalar expression.
+        """
+
+    def _fitted_to_(self, reading: "Reading") -> "Loss":
         """This loss with its data checked against x, and in the order of the known labels."""
         return self
 
-    def values_at(self, points: Array) -> Array:
+    def _values_at_(self, points: Array) -> Array:
         """The value at each row of `points`."""
         return np.array([self.value(point) for point in points], dtype=float)
 
-    def proved_beta(self, x: Array, gradient: Array, support: Support) -> float | None:
+    def _proved_beta_(self, x: Array, gradient: Array, support: Support) -> float | None:
         """A β with f(u) ≥ f(x) + g·(u − x) + β/2·(g·(u − x))² all over K, if one is known.
 
         `support(direction)` bounds direction·u over K.
         """
         return None
 
-    def dense_linear(self) -> "Linear | None":
+    def _dense_linear_(self) -> "Linear | None":
         """This loss, if it is a linear one that stores every entry of its cost."""
         return None
 
-    def distance_target(self) -> Array | None:
+    def _distance_target_(self) -> Array | None:
         """y, if this loss is ‖x − y‖²."""
         return None
 
@@ -99,24 +121,24 @@ class Loss(ABC):
         """total + weight·self, as a summary if this kind has one."""
         return total.plus_kept(self, weight)
 
-    def broken_down(self) -> list[Weighted]:
+    def _broken_down_(self) -> list[Weighted]:
         """The same function, as a sum of the simplest losses that make it up."""
         return [(1.0, self)]
 
-    def stack_key(self) -> Hashable:
+    def _stack_key_(self) -> Hashable:
         """Losses that share a key join into one, by their `stacked`. None joins nothing."""
         return None
 
-    def handed_over(self, handover: "Handover") -> "Loss":
+    def _handed_over_(self, handover: "Handover") -> "Loss":
         """This loss as it falls on a point whose sleeping entries are handed to those awake."""
         return handover.of_any(self)
 
-    def with_penalty(self, penalty: "Loss") -> "Loss":
+    def _with_penalty_(self, penalty: "Loss") -> "Loss":
         """This loss plus a learner's fixed penalty, unless it holds one already."""
         return WithPenalty(self, penalty)
 
-    def without_penalty(self) -> "Loss":
-        """This loss less the penalty that `with_penalty` added."""
+    def _without_penalty_(self) -> "Loss":
+        """This loss less the penalty that `_with_penalty_` added."""
         return self
 
     def __add__(self, other: Any) -> "Loss":
@@ -151,7 +173,7 @@ class Loss(ABC):
 class Linear(Loss):
     """cost·x + constant, which is what an array given as a loss means."""
 
-    has_quick_values = True
+    _has_quick_values_ = True
 
     def __init__(self, cost: Array | SparseVector, constant: float = 0.0) -> None:
         self._row = cost
@@ -170,20 +192,20 @@ class Linear(Loss):
     def expression(self, x: cp.Expression) -> cp.Expression:
         return self.cost @ x + self.constant
 
-    def values_at(self, points: Array) -> Array:
+    def _values_at_(self, points: Array) -> Array:
         return points @ self.cost + self.constant
 
-    def proved_beta(self, x: Array, gradient: Array, support: Support) -> float:
+    def _proved_beta_(self, x: Array, gradient: Array, support: Support) -> float:
         return 0.0
 
-    def dense_linear(self) -> "Linear | None":
+    def _dense_linear_(self) -> "Linear | None":
         return self if type(self._row) is np.ndarray else None
 
     def added_to(self, total: "LossSum", weight: float) -> "LossSum":
         cost = self.cost
         return total.plus_linear(cost if weight == 1 else weight * cost, weight * self.constant)
 
-    def handed_over(self, handover: "Handover") -> Loss:
+    def _handed_over_(self, handover: "Handover") -> Loss:
         return Linear(handover.of_rows(self.cost), self.constant)
 
 
@@ -200,26 +222,26 @@ class Combination(Loss):
         total = np.zeros(x.size)
         for weight, part in self.parts:
             if weight:  # the caller checks the total, and a built-in part has the right shape
-                slope = part.gradient(x) if part.has_quick_values else gradient_of(part, x)
+                slope = part.gradient(x) if part._has_quick_values_ else gradient_of(part, x)
                 total += weight * slope
         return total
 
     def expression(self, x: cp.Expression) -> cp.Expression:
         return balanced_sum([weight * part.expression(x) for weight, part in self.parts])
 
-    def fitted_to(self, reading: "Reading") -> Loss:
-        parts = [(weight, part.fitted_to(reading)) for weight, part in self.parts]
+    def _fitted_to_(self, reading: "Reading") -> Loss:
+        parts = [(weight, part._fitted_to_(reading)) for weight, part in self.parts]
         kept = [(weight, part) for weight, part in parts if weight]
         return Combination(kept) if kept else Linear(np.zeros(reading.layout.size))
 
-    def values_at(self, points: Array) -> Array:
-        return np.sum([weight * part.values_at(points) for weight, part in self.parts], axis=0)
+    def _values_at_(self, points: Array) -> Array:
+        return np.sum([weight * part._values_at_(points) for weight, part in self.parts], axis=0)
 
-    def proved_beta(self, x: Array, gradient: Array, support: Support) -> float | None:
+    def _proved_beta_(self, x: Array, gradient: Array, support: Support) -> float | None:
         slack = 0.0  # by Cauchy and Schwarz's inequality, the reciprocals add
         for weight, part in self.parts:
             if (slope := gradient_of(part, x)).any():
-                if (beta := part.proved_beta(x, slope, support)) is None:
+                if (beta := part._proved_beta_(x, slope, support)) is None:
                     return None
                 slack += weight / beta if beta else inf
         return 1 / slack if slack else 0.0
@@ -229,11 +251,11 @@ class Combination(Loss):
             total = part.added_to(total, weight * own)
         return total
 
-    def broken_down(self) -> list[Weighted]:
-        return [(w * own, each) for w, part in self.parts for own, each in part.broken_down()]
+    def _broken_down_(self) -> list[Weighted]:
+        return [(w * own, each) for w, part in self.parts for own, each in part._broken_down_()]
 
-    def handed_over(self, handover: "Handover") -> Loss:
-        return Combination((weight, part.handed_over(handover)) for weight, part in self.parts)
+    def _handed_over_(self, handover: "Handover") -> Loss:
+        return Combination((weight, part._handed_over_(handover)) for weight, part in self.parts)
 
     @property
     def row_name(self) -> Any:
@@ -248,19 +270,19 @@ class WithPenalty(Combination):
         super().__init__([(1.0, loss), (1.0, penalty)])
         self.loss, self.penalty = loss, penalty
 
-    def fitted_to(self, reading: "Reading") -> Loss:
+    def _fitted_to_(self, reading: "Reading") -> Loss:
         return self
 
     def added_to(self, total: "LossSum", weight: float) -> "LossSum":
         return self.loss.added_to(total.plus_penalty(self.penalty, weight), weight)
 
-    def broken_down(self) -> list[Weighted]:
-        return [(1.0, WithPenalty(Combination(self.loss.broken_down()), self.penalty))]
+    def _broken_down_(self) -> list[Weighted]:
+        return [(1.0, WithPenalty(Combination(self.loss._broken_down_()), self.penalty))]
 
-    def with_penalty(self, penalty: Loss) -> Loss:
+    def _with_penalty_(self, penalty: Loss) -> Loss:
         return self
 
-    def without_penalty(self) -> Loss:
+    def _without_penalty_(self) -> Loss:
         return self.loss
 
 
@@ -270,7 +292,7 @@ class _Unread(Loss):
     def __init__(self, given: Any) -> None:
         self.given = given if isinstance(given, cp.Expression) else deepcopy(given)
 
-    def fitted_to(self, reading: "Reading") -> Loss:
+    def _fitted_to_(self, reading: "Reading") -> Loss:
         if not isinstance(self.given, Real):
             return reading.read(self.given)
         constant = as_array(self.given, "The constant")

@@ -219,7 +219,7 @@ class _Atom(Loss):
 
         return of(self.place), ends
 
-    def stack_key(self) -> Hashable:
+    def _stack_key_(self) -> Hashable:
         return self.pattern[0]
 
     def stacked(self, losses: list[Weighted], size: int) -> Loss:
@@ -256,7 +256,7 @@ class _Stack(Combination):
         weights = np.array([atom.weight.reshape(-1) for atom in atoms])
         weights *= np.array([[weight] for weight, _ in self.parts])
         try:
-            joined = cp.sum(cp.multiply(weights, built(atoms[0].stack_key())))
+            joined = cp.sum(cp.multiply(weights, built(atoms[0]._stack_key_())))
         except _Unread:
             return super().expression(x)
         # Convexity may have rested on a variable's sign, which a matrix hides.

@@ -49,7 +49,7 @@ class ExpressionLoss(Loss):
     def expression(self, x: cp.Expression) -> cp.Expression:
         return self.term
 
-    def broken_down(self) -> list[Weighted]:
+    def _broken_down_(self) -> list[Weighted]:
         return parts_of(self._form, self._data)
 
     def __reduce__(self) -> tuple[Any, ...]:

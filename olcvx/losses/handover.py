@@ -56,11 +56,11 @@ class HandedOver(Loss):
         own = self._loss.expression(layout.vector())
         return trees.substitute([own], zip(layout.variables, parts, strict=True))[0]
 
-    def broken_down(self) -> list[Weighted]:
-        parts = self._loss.broken_down()
-        return [(weight, part.handed_over(self._handover)) for weight, part in parts]
+    def _broken_down_(self) -> list[Weighted]:
+        parts = self._loss._broken_down_()
+        return [(weight, part._handed_over_(self._handover)) for weight, part in parts]
 
     def added_to(self, total: "LossSum", weight: float) -> "LossSum":
-        if (y := self._loss.distance_target()) is None or total.size > DENSE_LIMIT:
+        if (y := self._loss._distance_target_()) is None or total.size > DENSE_LIMIT:
             return total.plus_kept(self, weight)
         return Squared(self._handover.of_rows(np.eye(y.size)), y).added_to(total, weight)

@@ -43,7 +43,7 @@ class LossSum:
 
     def plus(self, loss: Loss, *, summarize: bool = False) -> "LossSum":
         """With `summarize`, time is spent now to enter an expression as built-in losses."""
-        return (Combination(loss.broken_down()) if summarize else loss).added_to(self, 1.0)
+        return (Combination(loss._broken_down_()) if summarize else loss).added_to(self, 1.0)
 
     def plus_linear(self, cost: Array, constant: float) -> Self:
         return self._with(cost=self.cost + cost, constant=self.constant + constant)
@@ -76,10 +76,10 @@ class LossSum:
 
     def summarized(self) -> "LossSum":
         """The same sum, as if each loss had been added with `summarize`."""
-        rest = Combination([entry for entry in self.others if entry[1].stack_key() is None])
+        rest = Combination([entry for entry in self.others if entry[1]._stack_key_() is None])
         if not rest.parts:
             return self
-        rows = [entry for entry in self.others if entry[1].stack_key() is not None]
+        rows = [entry for entry in self.others if entry[1]._stack_key_() is not None]
         return self._with(_others=rows, _kept=len(rows)).plus(rest, summarize=True)
 
     def _with(self, **changes: Any) -> Self:
@@ -114,13 +114,13 @@ class LossSum:
     def _stacked(self, losses: Iterable[Weighted]) -> tuple[list[Any], list[Weighted]]:
         groups: dict[Hashable, list[Any]] = defaultdict(list)
         for entry in losses:
-            groups[entry[1].stack_key()].append(entry)
+            groups[entry[1]._stack_key_()].append(entry)
         rest: dict[int, Weighted] = {}
         for weight, loss in groups.pop(None, []):  # one object may be given in many rounds
             rest[id(loss)] = weight + rest.get(id(loss), (0.0,))[0], loss
         stacks = [group[0][1].stacked(group, self.size) for group in groups.values()]
-        others = [(1.0, stack) for stack in stacks if not stack.has_hessian]
-        return [stack for stack in stacks if stack.has_hessian], [*others, *rest.values()]
+        others = [(1.0, stack) for stack in stacks if not stack._has_hessian_]
+        return [stack for stack in stacks if stack._has_hessian_], [*others, *rest.values()]
 
     def value(self, x: Array) -> float:
         stacks, rest = self.stacks()

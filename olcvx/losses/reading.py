@@ -30,7 +30,7 @@ class Reading:
     def read(self, given: Any) -> Loss:
         layout, what = self.layout, self._what
         if isinstance(given, Loss):
-            return given.fitted_to(self)
+            return given._fitted_to_(self)
         if isinstance(given, cp.Expression):
             try:
                 if not isinstance(given, cp.Parameter):

@@ -76,7 +76,7 @@ class RowLoss(VectorLoss):
     """A kind names its curve φ, and says how its arguments make a score."""
 
     curve_name: str
-    has_quick_values = _holds_forecasts = True
+    _has_quick_values_ = _holds_forecasts = True
 
     def scoring(self) -> tuple[Any, Any, Any, Any]:
         """The sign, shift, quantile and weight: each a float, or an array over a batch's rows."""
@@ -106,12 +106,12 @@ class RowLoss(VectorLoss):
         scores = rows.row @ x + rows.shift
         return rows.weights @ CURVES[self.curve_name].atom(scores, rows.quantiles)
 
-    def values_at(self, points: Array) -> Array:
+    def _values_at_(self, points: Array) -> Array:
         sign, shift, q, weight = self.scoring()
         scores = sign * (self.table(points.shape[1]) @ points.T).T + shift
         return (weight * CURVES[self.curve_name].value(scores, q)).sum(axis=1)
 
-    def proved_beta(self, x: Array, gradient: Array, support: Support) -> float | None:
+    def _proved_beta_(self, x: Array, gradient: Array, support: Support) -> float | None:
         if self.curve_name == "square":
             return 0.5 / max(self.value(x), 1e-300)
         if self.curve_name == "kink":
@@ -126,12 +126,12 @@ class RowLoss(VectorLoss):
             return total.plus_squares(self, weight)
         return total.plus_kept(self, weight)
 
-    def handed_over(self, handover: "Handover") -> "RowLoss":
+    def _handed_over_(self, handover: "Handover") -> "RowLoss":
         table = self.table(handover.asleep.size)
         rows = handover.of_rows(table if type(table) is np.ndarray else table.toarray())
-        return self._with(row=rows if self.has_hessian else rows.reshape(-1), _given=None)
+        return self._with(row=rows if self._has_hessian_ else rows.reshape(-1), _given=None)
 
-    def stack_key(self) -> Hashable:
+    def _stack_key_(self) -> Hashable:
         return self.curve_name
 
     def stacked(self, losses: list[Weighted], size: int) -> "Rows":
@@ -153,7 +153,7 @@ class RowLoss(VectorLoss):
 class Rows(RowLoss):
     """Many rows as one matrix, with the second derivatives that hindsight needs."""
 
-    has_hessian = True
+    _has_hessian_ = True
 
     def __init__(
         self, curve_name: str, table: Table, shift: Array, quantiles: Array, weights: Array
@@ -170,7 +170,7 @@ class Rows(RowLoss):
     def count(self, size: int) -> int:
         return self.shift.size
 
-    def fitted_to(self, reading: "Reading") -> Any:
+    def _fitted_to_(self, reading: "Reading") -> Any:
         return self
 
     def hessian(self, x: Array) -> Array:

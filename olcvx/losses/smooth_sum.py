@@ -51,7 +51,7 @@ class SmoothSum:
     def __init__(self, total: LossSum) -> None:
         self.total = total
         stacks, self.rest = total.stacks()
-        by_key = {stack.stack_key(): stack for stack in stacks}
+        by_key = {stack._stack_key_(): stack for stack in stacks}
         self.kinks: Any = by_key.pop("kink", None)
         self.stacks = list(by_key.values())
 

@@ -30,7 +30,7 @@ class Softmax(VectorLoss):
     1.0986
     """
 
-    has_hessian = True
+    _has_hessian_ = True
     weights: Any = 1.0
 
     def __init__(self, a: Any, label: Any) -> None:
@@ -43,7 +43,7 @@ class Softmax(VectorLoss):
             raise InputError("The a of Softmax must be a vector, or a matrix with a row a label.")
         self._shape = self._count or 1, self._given.shape[-1] if self._given.shape else 1
 
-    def fitted_to(self, reading: "Reading") -> Self:
+    def _fitted_to_(self, reading: "Reading") -> Self:
         layout, (count, width) = reading.layout, self._shape
         shape = layout.shapes[0]
         if layout.names is not None or shape[1:] != (width,) or self.row.size != count * width:
@@ -111,7 +111,7 @@ class Softmax(VectorLoss):
         chances = np.exp(self._log_chances(x))
         return ((self.weights * chances * (1 - chances)) @ self._table() ** 2).reshape(-1)
 
-    def stack_key(self) -> Hashable:
+    def _stack_key_(self) -> Hashable:
         return "softmax"
 
     def stacked(self, losses: list[Weighted], size: int) -> "Softmax":

@@ -68,7 +68,7 @@ class VectorLoss(Loss):
         self._count = numbers.size
         return numbers.item() if numbers.size == 1 else numbers.reshape(-1)
 
-    def fitted_to(self, reading: "Reading") -> Self:
+    def _fitted_to_(self, reading: "Reading") -> Self:
         if reading.sleepers is None or not self._holds_forecasts:
             if self._has_gaps:
                 parts = self._given.values() if isinstance(self._given, dict) else [self._given]
@@ -139,7 +139,7 @@ class SquaredDistance(VectorLoss):
     4.0
     """
 
-    has_quick_values = True
+    _has_quick_values_ = True
 
     def __init__(self, y: Action) -> None:
         super().__init__(y, "y")
@@ -165,11 +165,11 @@ class SquaredDistance(VectorLoss):
         squares = cp.sum_squares(x - mean)
         return squares if count == 1 else count * squares + spread
 
-    def values_at(self, points: Array) -> Array:
+    def _values_at_(self, points: Array) -> Array:
         count, mean, spread = self._summary(points.shape[1])
         return count * np.einsum("ij,ij->i", points - mean, points - mean) + spread
 
-    def distance_target(self) -> Array | None:
+    def _distance_target_(self) -> Array | None:
         return self.vector if self._count in (None, 1) else None
 
     def added_to(self, total: "LossSum", weight: float) -> "LossSum":

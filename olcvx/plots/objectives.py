@@ -99,7 +99,7 @@ class FreeMinimum:
 
 def loss_on(mesh: Mesh, loss: Loss) -> Array:
     """The loss at each point of the mesh."""
-    return loss.values_at(mesh.actions) if loss.has_quick_values else mesh.values(loss.value)
+    return loss._values_at_(mesh.actions) if loss._has_quick_values_ else mesh.values(loss.value)
 
 
 def R_at(geometry: Geometry, action: Array) -> float:

@@ -78,7 +78,7 @@ class Story:
         if self._objectives is not None:
             return self._regularized_levels(self._objectives)
         losses = self._run.record.functions
-        slow = sum(not losses[i].has_quick_values for i in range(self._rounds[-1]))
+        slow = sum(not losses[i]._has_quick_values_ for i in range(self._rounds[-1]))
         is_summed = isinstance(self._run.learner, FTL) and not self._run.record.skipped
         if is_summed and slow * _LEAST_SIDE**2 <= _EVALUATIONS:
             return self._summed_levels(self._mesh(slow))

@@ -104,7 +104,7 @@ class Losses(PackedList):
         self._lock = threading.Lock()
 
     def _packed(self, item: Any) -> Any:
-        linear = Linear(item) if type(item) is np.ndarray else item.dense_linear()
+        linear = Linear(item) if type(item) is np.ndarray else item._dense_linear_()
         if linear is None or linear.cost.size < _LONG:
             return item
         item = linear

@@ -303,7 +303,7 @@ def test_whole_numbers_are_chosen_as_listing_them_would(make):
     X = actions(ol.Contextual(K, ol.euclidean, seed=1), Z, losses)
     assert all((allowed == each).all(axis=1).any() for each in X)
     table = np.array(
-        [loss.values_at(np.vstack([each, allowed])) for loss, each in zip(losses, X, strict=True)]
+        [loss._values_at_(np.vstack([each, allowed])) for loss, each in zip(losses, X, strict=True)]
     )
     paid, least, fixed = (
         table[30:, 0].sum(),

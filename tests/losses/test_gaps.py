@@ -30,7 +30,7 @@ def read(given, labels=None, K=None):
 def test_a_sleeper_counts_as_nothing_or_as_the_mix_played(given, with_zero, with_stand_in):
     assert read(given).value(U) == pytest.approx(with_zero)
     handover = Handover(ol.simplex(3).layout, ASLEEP, PLAYED[:, None], 1.0 * ASLEEP[None])
-    assert read(given).handed_over(handover).value(U) == pytest.approx(with_stand_in)
+    assert read(given)._handed_over_(handover).value(U) == pytest.approx(with_stand_in)
 
 
 def test_sleepers_are_found_after_labels_and_keys_are_put_in_order():

@@ -119,7 +119,7 @@ def test_an_expression_is_taken_for_a_built_in_loss_only_if_it_is_one(make, is_b
     _, least = minimize(sum(losses), K.constraints, K.x)
     assert run.best_loss == pytest.approx(least, abs=1e-7)
     kept = LossSum(3).plus(as_loss(K, losses[0]), summarize=True).others
-    assert kept[0][1].has_hessian == is_built_in
+    assert kept[0][1]._has_hessian_ == is_built_in
 
 
 def test_losses_of_every_kind_in_one_run():

@@ -37,7 +37,7 @@ def data(rows=12, size=4, seed=0):
 def assert_same_function(loss, expression, x, point):
     x.value = point.reshape(x.shape)
     assert loss.value(point) == pytest.approx(expression.value)
-    assert loss.values_at(np.array([point, point])) == pytest.approx(np.full(2, expression.value))
+    assert loss._values_at_(np.array([point, point])) == pytest.approx(np.full(2, expression.value))
     assert loss.expression(cp.vec(x, order="C")).value == pytest.approx(expression.value)
     steps = 1e-6 * np.eye(point.size)
     slopes = [(loss.value(point + step) - loss.value(point - step)) / 2e-6 for step in steps]
@@ -202,7 +202,7 @@ def test_a_subclass_that_changes_the_loss_is_taken_at_its_word():
 
     run = ol.play(ol.FTL(ol.box(-5, 5)), [Tilted(1, 2)])
     assert run.best_action == pytest.approx(1.5, abs=1e-6)
-    assert Tilted(1, 2).values_at(np.ones((1, 1))) == 2
+    assert Tilted(1, 2)._values_at_(np.ones((1, 1))) == 2
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -211,5 +211,5 @@ def test_a_proved_beta_holds_all_over_the_set(seed):
     singles = [make(A[i], y[i]) for i, (make, _) in enumerate(KINDS.values())][:-1]
     for loss in [*singles, ol.Squared(A, y), 3 * singles[0] + 0.5 * singles[4] + singles[5]]:
         x, gradient = points[0], loss.gradient(points[0])
-        rise, beta = (points - x) @ gradient, loss.proved_beta(x, gradient, np.max)
-        assert (loss.values_at(points) >= loss.value(x) + rise + beta / 2 * rise**2 - 1e-9).all()
+        rise, beta = (points - x) @ gradient, loss._proved_beta_(x, gradient, np.max)
+        assert (loss._values_at_(points) >= loss.value(x) + rise + beta / 2 * rise**2 - 1e-9).all()

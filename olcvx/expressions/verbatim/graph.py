@@ -25,6 +25,8 @@ from olcvx.expressions.verbatim.values import (
 _CHORDS = (1e-3, 0.1)
 # An entry is rounding if it is this small beside the terms that it sums.
 _ROUNDING = 1e-14
+KEPT = 50_000
+"""A graph with more entries keeps nothing between checks, to spare memory."""
 # A longer running sum is kept as an atom, since its matrix is dense.
 _LONG_SUM = 200
 # Entries of a matrix whose sizes differ by less than this factor share a unit.
@@ -154,7 +156,10 @@ class Graph:
             self.depth, whole = max(depths), step
             for _ in range(self.depth - 1):
                 whole = step @ whole
-            self._maps = key, whole, sp.csr_array((np.abs(slopes), (rows, columns)), shape)
+            local_sizes = sp.csr_array((np.abs(slopes), (rows, columns)), shape)
+            if self.size > KEPT:
+                return whole, local_sizes
+            self._maps = key, whole, local_sizes
         return self._maps[1:]
 
 
@@ -195,10 +200,14 @@ class Evaluation:
         return [self.values[below.number] for below in node.inputs]
 
     @cached_property
+    def _maps(self) -> tuple[sp.csr_array, sp.csr_array]:
+        with np.errstate(all="ignore"):
+            return self.graph.maps(self.values)
+
+    @property
     def slopes(self) -> sp.csr_array:
         """Each entry as a linear function of the variables' and the curved atoms' entries."""
-        with np.errstate(all="ignore"):
-            return self.graph.maps(self.values)[0]
+        return self._maps[0]
 
     @cached_property
     def sizes(self) -> Array:
@@ -232,10 +241,12 @@ class Evaluation:
     @cached_property
     def rounding(self) -> Array:
         """How much of each entry may be the rounding of the terms that it sums."""
-        own = self.sizes + np.where(np.isfinite(self.entries), np.abs(self.entries), 0)
-        gross, local = own, self.graph.maps(self.values)[1]
+        own = np.nan_to_num(np.abs(self.entries), copy=False, posinf=0)
+        own += self.sizes
+        gross, local = own, self._maps[1]
         for _ in range(self.graph.depth):
-            gross = own + local @ gross
+            gross = local @ gross
+            gross += own
         return _ROUNDING * gross
 
     @property
@@ -305,8 +316,9 @@ def largest_terms(matrix: sp.csr_array, sizes: Array, start: int, stop: int) -> 
     """The largest |entry|·size in each of these rows."""
     ends = matrix.indptr[start : stop + 1]
     run = slice(ends[0], ends[-1])
-    terms = np.append(np.abs(matrix.data[run]) * sizes[matrix.indices[run]], 0.0)
-    return np.maximum.reduceat(terms, ends - ends[0])[:-1] * (np.diff(ends) > 0)
+    terms = np.append(sizes[matrix.indices[run]], 0.0)
+    terms[:-1] *= np.abs(matrix.data[run])
+    return np.where(np.diff(ends) > 0, np.maximum.reduceat(terms, ends - ends[0])[:-1], 0)
 
 
 def _flat(node: Node) -> Indices:

@@ -290,8 +290,8 @@ class Contextual(Ensemble):
 
     def results(self, loss: Loss, actions: Array, mix: Array, gradient: Array) -> Array:
         """Each member's own loss. Its tangent would reward a poor one for offsetting the others."""
-        values = loss.values_at(actions)
-        if loss.dense_linear() or not np.isfinite(values).all():
+        values = loss._values_at_(actions)
+        if loss._dense_linear_() or not np.isfinite(values).all():
             return super().results(loss, actions, mix, gradient)
         return values
 

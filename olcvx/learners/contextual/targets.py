@@ -60,7 +60,7 @@ class Decisions:
 
     def target(self, loss: Loss, action: Array, may_be_cost: bool) -> tuple[Array, bool]:
         """A linear loss's costs, or else a point where the loss is least; and which it is."""
-        if (linear := loss.dense_linear()) is not None and may_be_cost:
+        if (linear := loss._dense_linear_()) is not None and may_be_cost:
             return linear.cost, True
         total = LossSum(action.size).plus(loss, summarize=True)
         if total.is_linear and may_be_cost:

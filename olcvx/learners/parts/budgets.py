@@ -62,7 +62,7 @@ class Budgets(NamedTuple):
         excesses: list[Loss] = []
         for i, given in enumerate(self._listed(spend, values.size)):
             try:
-                read = reader.read_for(given, ticket).without_penalty()
+                read = reader.read_for(given, ticket)._without_penalty_()
             except InputError as error:
                 key = i if self.names is None else self.names[i]
                 what = f"spend[{key!r}]" if self.is_list else "The spend"
@@ -73,7 +73,7 @@ class Budgets(NamedTuple):
                 if isinstance(given, Real):
                     cause += " A spend is a function of x, such as prices, and not the sum paid."
                 raise InputError(cause) from None
-            if linear := read.dense_linear():
+            if linear := read._dense_linear_():
                 excesses.append(Linear(linear.cost, linear.constant - values[i]))
             else:
                 excesses.append(read + Linear(np.zeros(reader.learner.K.layout.size), -values[i]))

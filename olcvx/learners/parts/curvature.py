@@ -35,13 +35,13 @@ def curvature(geometry: Geometry, loss: Loss, x: Array, gradient: Array) -> Curv
     if type(loss) is Combination:  # a linear part that is constant on K changes neither side
         parts = [(w, part) for w, part in loss.parts if not _is_offset(geometry, part)]
         loss = Combination(parts) if parts else loss
-    if (beta := loss.proved_beta(x, gradient, partial(support, geometry))) is not None:
+    if (beta := loss._proved_beta_(x, gradient, partial(support, geometry))) is not None:
         return Curvature(beta, True)
     return Curvature(_estimate(geometry, loss, x, gradient), False)
 
 
 def _is_offset(geometry: Geometry, loss: Loss) -> bool:
-    linear = loss.dense_linear()
+    linear = loss._dense_linear_()
     return linear is not None and not lengths.along(geometry.K, linear.cost).any()
 
 

@@ -34,7 +34,7 @@ class Penalty:
         return self._loss
 
     def added_to(self, loss: Loss) -> Loss:
-        return loss.with_penalty(self.loss)
+        return loss._with_penalty_(self.loss)
 
     def sparsified(self, step: Step) -> Step:
         """The step with 0 for each entry that a solver left within its rounding of a kink at 0."""

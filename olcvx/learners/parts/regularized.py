@@ -274,7 +274,7 @@ def _usable_hint(driver: Driver, state: Any) -> Array | None:
 
 
 def _smooth_part(learner: Regularized, loss: Loss) -> Loss:
-    return loss if learner.protocol.driver.minimizer.penalty is None else loss.without_penalty()
+    return loss if learner.protocol.driver.minimizer.penalty is None else loss._without_penalty_()
 
 
 def _linearized(learner: Regularized, hint: Any) -> Array:

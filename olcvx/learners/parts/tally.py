@@ -38,7 +38,7 @@ class Tally(NamedTuple):
         ledger = entered(ledger, played.spends, action.size)
         if ledger and any(each.has_others or each.penalties for each in ledger.excesses):
             return Tally(first, rounds, paid, None)
-        if not (whole := losses.plus(loss := loss.without_penalty())).has_others:
+        if not (whole := losses.plus(loss := loss._without_penalty_())).has_others:
             return Tally(first, rounds, paid, whole, is_exact, ledger)
         try:
             return Tally(first, rounds, paid, floor_with(losses, loss, action), False, ledger)
