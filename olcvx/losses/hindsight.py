@@ -14,14 +14,12 @@ from olcvx.losses.loss_sum import DENSE_LIMIT, LossSum
 from olcvx.losses.search import Leader, Search
 from olcvx.losses.smooth_sum import SmoothSum
 from olcvx.regularizers import euclidean
-from olcvx.sets.integer import IntegerOracle
+from olcvx.sets.integer import ONE_OFF, IntegerOracle
 
 # Past this ratio of curvatures, a step under ½‖x‖² is blind to the entries with small units.
 _EVEN = 2.0**16
 # As shares of the largest curvature: the ridge that picks among ties, and one that counts as 0.
 _RIDGE, _SINGULAR = 1e-9, 1e-12
-# A run has one comparator, so its integer solve may take this many times K's limit on the work.
-_EFFORT = 100.0
 
 
 class Hindsight:
@@ -67,7 +65,7 @@ class Hindsight:
             objective = SmoothSum(total).expression(x)
             objective += sum(count * loss.expression(x) for loss, count in total.penalties.items())
             cost, oracle = 0 * cost, IntegerOracle(self._K, objective)
-        point, floor = oracle.ask(cost, effort=1.0 if self._for_steps else _EFFORT)
+        point, floor = oracle.ask(cost, effort=1.0 if self._for_steps else ONE_OFF)
         point = point[: cost.size]
         value = (
             cost @ point if objective is None else evaluate(objective, self._K.layout.values(point))

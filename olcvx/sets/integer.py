@@ -33,6 +33,8 @@ _OUTSIDE = 1e-6
 _EXACT = 1e-12
 # A row's entries below this share of its largest do not count towards its scale.
 _NEGLIGIBLE = 1e-8
+ONE_OFF = 100.0
+"""A solve that is needed only once may take this many times K's limit on the work."""
 
 
 class IntegerOracle(Oracle):
@@ -84,6 +86,10 @@ class IntegerOracle(Oracle):
             if floor == -np.inf:  # it stopped before it had a bound of its own
                 relaxed = Highs(self._program, np.zeros(scaled.size, dtype=bool))
                 floor = relaxed.solve(scaled / unit, Limits()).floor
+            if z is None and self._known is None:  # any point will do, and it serves from now on
+                z = self._solver.solve(
+                    0 * scaled, Limits(*(ONE_OFF * each for each in limits))
+                ).point
             if z is not None:
                 self._known = self._checked(z, scaled / unit)
             if self._known is None:

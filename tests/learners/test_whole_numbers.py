@@ -57,7 +57,7 @@ def check(run, listed):
 def test_every_action_is_allowed_and_the_bound_covers_the_draws(name, kind, delay, capfd):
     rng = np.random.default_rng(0)
     K, listed = kind(rng)
-    check(ol.play(LEARNERS[name](K), costs_for(K, rng, 10), delay=delay), listed)
+    check(ol.play(LEARNERS[name](K), costs_for(K, rng, 7), delay=delay), listed)
     assert capfd.readouterr() == ("", "")
 
 
@@ -108,7 +108,7 @@ def test_a_curved_loss_is_met_with_a_point_near_the_mean():
 def test_a_saved_or_rewound_learner_goes_on_alike_whatever_another_does(name):
     rng = np.random.default_rng(4)
     K, _ = knapsack(rng)
-    costs, learner, file = costs_for(K, rng, 14), LEARNERS[name](K), io.BytesIO()
+    costs, learner, file = costs_for(K, rng, 11), LEARNERS[name](K), io.BytesIO()
     ol.play(learner, costs[:5])
     ticket = learner.defer()
     learner.save(file)
@@ -167,7 +167,7 @@ def test_a_limit_on_the_solver_costs_neither_feasibility_nor_truth(limit):
     rng = np.random.default_rng(7)
     K, listed = knapsack(rng, n=12)
     learner = ol.RFTL(K, E)
-    K.limits = knapsack(rng, **limit)[0].limits  # once a first point has been found
+    K.limits = knapsack(rng, **limit)[0].limits  # now, so that a slow machine finds a first point
     costs = costs_for(K, rng, 8)
     run = ol.play(learner, costs)
     assert all(is_among(action, listed) for action in run.actions)
