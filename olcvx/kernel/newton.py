@@ -242,21 +242,22 @@ def _sharpen(step: Newton) -> bool:
     converge, and the point that comes out is kept if it meets the true conditions too.
     """
     conditions, method, most = step.conditions, step.semismooth, 0.0
+    allowed = max(method.rounding, conditions.error)
     for k in range(len(conditions.batches)):
         batch = conditions.batches[k]
         if batch.is_flat:
-            most = max(most, square_flat_atoms(batch, method.rounding))
+            most = max(most, square_flat_atoms(batch, 2 * allowed))
             if most:
                 batch.differentiate()
     if most <= _SHARP:
         return False
     save(conditions, step.start)
-    conditions.flat_slope = method.rounding
+    conditions.flat_slope = 2 * allowed
     conditions.evaluate()
     method.run()
     conditions.flat_slope = 0.0
     conditions.evaluate()
-    if method.has_converged and conditions.error <= method.rounding:
+    if method.has_converged and conditions.error <= allowed:
         return True
     _go_back(step)
     return False

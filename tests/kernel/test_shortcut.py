@@ -59,3 +59,20 @@ def test_the_compiled_step_declines_after_a_metric_or_a_moved_parameter():
     cap.value = 3.0
     assert take(step := geometry.compiled(), cost, 1.0)
     assert_allclose(step.point, [0, -1, -2, -3, -3])
+
+
+@pytest.mark.parametrize("eta", [0.3, None])
+@pytest.mark.parametrize("kind", [ol.RFTL, ol.PrimalDual])
+def test_compiled_rounds_follow_a_parameter_as_general_ones_do(kind, eta):
+    radius = cp.Parameter(nonneg=True, value=1.0)
+    K = ol.ActionSet(x, [cp.norm(x) <= radius, cp.norm(x - 0.3, 3) <= 0.8])
+    fast, general = (kind(K, ol.euclidean, eta=eta) for _ in range(2))
+    for t, cost in enumerate(np.random.default_rng(0).normal(size=(50, 5))):
+        radius.value = 1 + 0.3 * np.sin(t)
+        if t % 7:
+            assert_allclose(fast.predict(), general.predict(), atol=1e-9)
+        if t % 11 == 5:
+            radius.value = 0.5  # after acting
+        fast.update(cost)
+        general.update(list(cost))
+    assert fast.summary().total_loss == pytest.approx(general.summary().total_loss)

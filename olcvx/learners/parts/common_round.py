@@ -25,7 +25,7 @@ from olcvx.storage.stateful import saved_attributes
 
 _HOOKS = (
     *("next_action", "read_loss", "observe", "learn", "objective", "advance"),
-    *("fee_for", "bound_entry", "update", "children"),
+    *("fee_for", "bound_entry", "update", "children", "parameters_moved"),
 )
 _FLOAT = np.dtype(float)
 # Past this many entries K's equations may be too many for its hull to show them.
@@ -158,7 +158,7 @@ class CommonRounds:
 
     def action(self) -> Array | None:
         """This round's action, shaped like x, unless the driver has to find it."""
-        if not self._game.has_leader or (self._has_parameters and self._has_moved()):
+        if not self._game.has_leader or (self._has_parameters and not self._keeps_up()):
             return None
         self._has_acted = True
         return self._action.copy()
@@ -167,7 +167,7 @@ class CommonRounds:
         """Play a round, or else leave it to the driver and return False."""
         if cost.shape != self._shape or cost.dtype is not _FLOAT and cost.dtype.kind not in "biuf":
             return False
-        if self._has_parameters and self._has_moved():
+        if self._has_parameters and not self._keeps_up():
             return False
         game, self._cost[...] = self._game, cost
         game.play()
@@ -255,8 +255,26 @@ class CommonRounds:
             book = book.replace(played=leader.point)
         protocol.put(state, book)
 
-    def _has_moved(self) -> bool:
-        return bool(self._geometry.version != self._before[1].version)
+    def _keeps_up(self) -> bool:
+        """Follow the Parameters, where a move changes nothing but the leader."""
+        game, (state, book) = self._game, self._before
+        if (version := self._geometry.version) == book.version:
+            return True
+        needs_centre = game.is_greedy and game.scale > 0
+        if self._has_acted or not (game.rounds and isnan(game.stability)) or needs_centre:
+            return False
+        try:
+            if game.level.any() or (step := self._geometry.compiled()) is None:
+                return False
+        except OlcvxError:  # the general round will raise it, with the round's number
+            return False
+        step.cost[:], step.weight = game.total, game.weight
+        step.solve()
+        if step.is_solved:
+            game.leader.point[:], game.leader.gradient[:] = step.point, step.gradient
+            game.leader.value, game.leader.gap = step.value, step.gap
+            self._before = state, book.replace(version=version)
+        return step.is_solved
 
     def _back_off(self) -> bool:
         self._wait, self._patience = self._patience, min(2 * self._patience + 1, _LONGEST_WAIT)
