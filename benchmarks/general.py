@@ -62,14 +62,13 @@ class Race(NamedTuple):
 
 def self_tuned(case: Case, costs: np.ndarray, solver: str) -> float:
     """How many times faster a self-tuned round is than two CVXPY steps at the same rates."""
-    learner, rates = learner_for(case, None), []
-    for t, cost in enumerate(costs):
-        if t == 2:  # the first rounds, at an infinite rate, belong to setting up
-            start = process_time()
-        learner.predict()
-        learner.update(cost)
-        rates.append(learner.eta)
-    ours = (process_time() - start) / (len(costs) - 2)
+    watched, rates = learner_for(case, None), []
+    for cost in costs:  # apart, since reading the rate is no part of a round
+        watched.update(cost)
+        rates.append(watched.eta)
+    loop = played(learner_for(case, None), case, costs)
+    next(loop), next(loop)  # the first rounds, at an infinite rate, belong to setting up
+    ours = timed(loop)[0]
     scaled = np.array([rate * total for rate, total in zip(rates, costs.cumsum(0), strict=True)])
     changes = np.diff(scaled[np.isfinite(rates)], axis=0, prepend=0)
     return 2 * timed(with_cvxpy(case, changes, solver, 1.0))[0] / ours
@@ -93,7 +92,7 @@ def race(title: str, case: Case) -> Race:
     costs, learner = costs_for(case.x.shape, ROUNDS), learner_for(case)
     ours, actions = timed(played(learner, case, costs))
     theirs, expected, solver = fastest_loop(case, costs, ETA)
-    tuned, error = self_tuned(case, costs[:40], solver), error_in_x(case, costs, actions)
+    tuned, error = self_tuned(case, costs, solver), error_in_x(case, costs, actions)
     line(
         title,
         method_of(learner),
@@ -112,9 +111,10 @@ def races(kind: str, builders: dict[str, Callable[[], Case]]) -> list[Row]:
     fixed, tuned = min(found, key=lambda r: r.fixed), min(found, key=lambda r: r.tuned)
     judged = [r for r in found if not np.isnan(r.error)]
     rows = [
-        at_least(f"{kind}: geometric mean", 5, geometric_mean(r.fixed for r in found)),
-        at_least(f"{kind}: the slowest", 1, fixed.fixed, fixed.title),
-        at_least(f"{kind}: the slowest self-tuned", 1, tuned.tuned, tuned.title),
+        at_least(f"{kind}: geometric mean", 30, geometric_mean(r.fixed for r in found)),
+        at_least(f"{kind}: the same self-tuned", 30, geometric_mean(r.tuned for r in found)),
+        at_least(f"{kind}: the slowest", 2, fixed.fixed, fixed.title),
+        at_least(f"{kind}: the slowest self-tuned", 2, tuned.tuned, tuned.title),
     ]
     for work, most, sizes in [
         (f"error in x, of {len(judged)}", 1e-9, [(r.error, r.title) for r in judged]),

@@ -60,7 +60,7 @@ def main() -> bool:
             large <= 15 * small,
             times,
         ),
-        Row("Memory at n = 100,000", "1,000 MB", f"{memory:.0f} MB", memory < 1000),
+        Row("Memory at n = 100,000", "450 MB", f"{memory:.0f} MB", memory < 450),
         Row(
             "Compiling it for Clarabel",
             "1,000 MB",

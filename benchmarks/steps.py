@@ -23,11 +23,12 @@ SOLVERS = ["CLARABEL", "SCS", "ECOS", "OSQP"]
 AGREEMENT = 5e-3
 
 TARGETS = [
-    ("Simplex with 10 group caps, entropy, n = 100", lambda: declare.capped_simplex(100), 30),
-    ("The same, n = 1,000", lambda: declare.capped_simplex(1000), 100),
+    ("Simplex with 10 group caps, entropy, n = 100", lambda: declare.capped_simplex(100), 150),
+    ("The same, n = 1,000", lambda: declare.capped_simplex(1000), 400),
     ("Doubly stochastic 30 × 30, entropy", lambda: declare.doubly_stochastic(30), 50),
     ("100 random inequalities, n = 50, ½‖x‖²", lambda: declare.random_polytope(50, 100), 15),
     ("Ball ∩ box, n = 10, ½‖x‖²", lambda: declare.ball_and_box(10), 8),
+    ("Two balls, one radius moving each round, n = 20", lambda: declare.moving_balls(20), 10),
 ]
 OTHERS = [
     ("Simplex, log barrier, n = 100", lambda: declare.simplex(100, ol.log_barrier)),
@@ -45,11 +46,10 @@ OTHERS = [
     ("Two balls, ½‖x‖², n = 500", lambda: declare.two_balls(500)),
     ("A limit on log_sum_exp, ½‖x‖², n = 200", lambda: declare.soft_limit(200)),
     ("ℓ1 ball, a squared 1.5-norm, n = 200", lambda: declare.p_norm(200)),
-    ("Two balls, one radius moving each round, n = 20", lambda: declare.moving_balls(20)),
 ]
 DECLARATIONS = {title: (build, target, 1000) for title, build, target in TARGETS}
 """By title: how to build each, how many times faster it should be, and how many rounds it plays."""
-DECLARATIONS |= {title: (build, 1, 200) for title, build in OTHERS}
+DECLARATIONS |= {title: (build, 2, 200) for title, build in OTHERS}
 
 
 def costs_for(shape: tuple[int, ...], rounds: int) -> np.ndarray:

@@ -12,136 +12,138 @@ import olcvx as ol
 from benchmarks.declarations import Case
 
 
-def risk_budgets() -> Case:
-    w, rng = cp.Variable(80, nonneg=True), np.random.default_rng(1)
-    desks = [cp.norm(rng.normal(size=(6, 20)) @ w[i : i + 20]) <= 0.12 for i in range(0, 80, 20)]
-    return Case(w, [cp.sum(w) == 1, *desks], ol.entropy(w))
+def media_mix() -> Case:
+    spend, rng = cp.Variable((5, 26), nonneg=True), np.random.default_rng(21)
+    reach = cp.sum(cp.multiply(rng.uniform(0.5, 1.5, (5, 26)), cp.log1p(spend)), axis=1)
+    limits = [cp.sum(spend) <= 60, cp.sum(spend, axis=0) <= 4, reach >= 6]
+    return Case(spend, limits, ol.euclidean(spend))
 
 
-def bond_ladder() -> Case:
-    w, rng = cp.Variable(150, nonneg=True), np.random.default_rng(2)
-    years = rng.uniform(1, 20, 150)
-    stressed = np.exp(-np.outer([0.01, 0.03, -0.02], years)) @ w
-    limits = [cp.sum(w) == 1, cp.abs(years @ w - 8) <= 0.5, cp.min(stressed) >= 0.79, w <= 0.04]
-    return Case(w, limits, ol.euclidean(w) + 0.2 * cp.sum(cp.huber(w - 1 / 150, 0.005)))
+def index_tracking() -> Case:
+    w, rng = cp.Variable(120, nonneg=True), np.random.default_rng(22)
+    index, factors = rng.dirichlet(np.full(120, 3.0)), rng.normal(size=(8, 120))
+    limits = [cp.sum(w) == 1, cp.norm(factors @ (w - index)) <= 0.1, cp.norm1(w - index) <= 0.6]
+    return Case(w, limits, cp.sum(cp.rel_entr(w, index)))
 
 
-def shortfall() -> Case:
-    w, returns = cp.Variable(40), np.random.default_rng(3).normal(0.1, 1, (160, 40))
-    below = cp.sum(cp.pos(-0.1 - returns @ w)) / 160
-    return Case(w, [cp.sum(w) == 1, cp.norm1(w) <= 1.4, below <= 0.04], ol.euclidean(w))
+def staffing() -> Case:
+    starts = cp.Variable(96, nonneg=True)
+    on_duty = sum(np.roll(np.eye(96), shift, axis=0) for shift in range(8)) @ starts
+    short = cp.pos(4 + 2 * np.sin(np.arange(96) / 4) - on_duty)
+    return Case(starts, [cp.sum(starts) <= 55, cp.sum(short) <= 12], ol.euclidean(starts))
 
 
-def exponential_utility() -> Case:
-    w, returns = cp.Variable(35, nonneg=True), np.random.default_rng(4).normal(0.1, 1, (90, 35))
-    return Case(w, [cp.sum(w) == 1, cp.sum(cp.exp(-returns @ w)) / 90 <= 0.92], ol.tsallis(w))
+def dose_plan() -> Case:
+    beams, rng = cp.Variable(45, nonneg=True), np.random.default_rng(24)
+    tumour, organ = rng.random((30, 45)) / 20, rng.random((70, 45)) ** 3 / 12
+    limits = [tumour @ beams >= 0.9, tumour @ beams <= 1.3, cp.norm(organ @ beams, 4) <= 2.7]
+    return Case(beams, limits, ol.euclidean(beams))
 
 
-def microgrid() -> Case:
-    power, hours = cp.Variable((3, 48)), np.arange(48)
-    diesel, battery, grid = power
-    limits = [diesel >= 0, cp.sum(cp.power(diesel, 1.5)) <= 20, cp.abs(cp.diff(diesel)) <= 0.2]
-    limits += [cp.abs(cp.cumsum(battery)) <= 3, cp.abs(grid) <= 1]
-    demand = cp.sum(power, axis=0) == 1 + 0.6 * np.sin(hours / 4)
-    return Case(power, [*limits, demand], ol.euclidean(power))
+def load_balancing() -> Case:
+    share, rng = cp.Variable((12, 10), nonneg=True), np.random.default_rng(25)
+    load = rng.uniform(0.3, 0.9, 12) @ share
+    limits = [cp.sum(share, axis=1) == 1, cp.sum(cp.inv_pos(1 - load)) <= 45]
+    return Case(share, limits, ol.entropy(share))
 
 
-def line_losses() -> Case:
-    injection, rng = cp.Variable(60), np.random.default_rng(5)
-    flow = rng.normal(size=(90, 60)) / 6 @ injection
-    limits = [cp.sum(injection) == 0, cp.abs(flow) <= 1, cp.sum_squares(flow) <= 15]
-    return Case(injection, [*limits, cp.abs(injection) <= 1], ol.euclidean(injection))
+def thrusters() -> Case:
+    push = cp.Variable((30, 3))
+    place = cp.cumsum(cp.cumsum(push, axis=0), axis=0) / 30
+    limits = [cp.norm(push, 2, axis=1) <= 1, place[-1] == [2, 1, 0], cp.abs(place) <= 3]
+    return Case(push, limits, ol.euclidean(push))
 
 
-def peak_shaving() -> Case:
-    shifted, usual = cp.Variable(168), 2 + np.sin(np.arange(168) / 4)
-    days = cp.sum(cp.reshape(shifted, (7, 24), order="C"), axis=1)
-    limits = [days == 0, cp.abs(shifted) <= 1, cp.sum_largest(usual + shifted, 10) <= 28]
-    return Case(shifted, limits, ol.euclidean(shifted))
+def prices() -> Case:
+    price, rng = cp.Variable(70), np.random.default_rng(27)
+    elasticity = -1.5 * np.eye(70) + 0.1 * (rng.random((70, 70)) < 0.06)
+    limits = [cp.sum(cp.exp(elasticity @ price)) <= 78, cp.abs(price) <= 0.5, cp.mean(price) <= 0]
+    return Case(price, limits, ol.euclidean(price))
 
 
-def caching() -> Case:
-    stored, rng = cp.Variable((6, 40), nonneg=True), np.random.default_rng(6)
-    hits = cp.minimum(cp.sum(stored, axis=0), 1) @ rng.dirichlet(np.ones(40))
-    return Case(
-        stored, [stored <= 1, cp.sum(stored, axis=1) == 5, hits >= 0.85], ol.entropy(stored)
-    )
+def survey_weights() -> Case:
+    w, rng = cp.Variable(250), np.random.default_rng(28)
+    traits = rng.random((10, 250)) < 0.4
+    limits = [cp.sum(w) == 1, cp.abs(traits @ w - 0.4) <= 0.02, cp.sum_squares(w) <= 1.4 / 250]
+    return Case(w, limits, ol.entropy(w))
 
 
-def interference() -> Case:
-    level, rng = cp.Variable(25), np.random.default_rng(7)  # the logarithms of powers
-    gains = rng.normal(-4, 1, (25, 25))
-    heard = [cp.log_sum_exp(gains[i] + level) - level[i] <= 0.3 for i in range(25)]
-    return Case(level, [*heard, cp.abs(level) <= 2], ol.euclidean(level))
+def tanks() -> Case:
+    pumped, level = cp.Variable((2, 48), nonneg=True), cp.Variable((2, 49))
+    drawn = 0.5 + 0.3 * np.sin(np.arange(48) / 4 + np.arange(2)[:, None])
+    limits = [level[:, 0] == 2, cp.diff(level, axis=1) == pumped - drawn, level >= 1, level <= 4]
+    limits += [cp.sum(pumped, axis=0) <= 1.6, cp.sum(pumped**3) <= 40]
+    return Case(pumped, limits, ol.euclidean(pumped))
 
 
-def slicing() -> Case:
-    share, rng = cp.Variable((8, 20), nonneg=True), np.random.default_rng(8)
-    rates = cp.sum(cp.multiply(rng.uniform(0.5, 2, (8, 20)), share), axis=1)
-    limits = [cp.sum(share, axis=0) <= 1, cp.sum(cp.log(rates)) >= 9]
-    return Case(share, limits, ol.euclidean(share))
+def filter_taps() -> Case:
+    taps, angles = cp.Variable(32), np.linspace(0, np.pi, 80)
+    response = np.cos(np.outer(angles, np.arange(32))) @ taps
+    limits = [cp.abs(response[:20] - 1) <= 0.1, cp.norm(response[35:]) <= 0.5, cp.norm1(taps) <= 3]
+    return Case(taps, limits, ol.euclidean(taps))
 
 
-def diverse_feed() -> Case:
-    chance, rng = cp.Variable(200, nonneg=True), np.random.default_rng(9)
-    topics = rng.dirichlet(np.full(12, 0.3), 200).T @ chance
-    limits = [cp.sum(chance) == 1, chance <= 0.05, cp.sum(cp.entr(topics)) >= 2.45]
-    return Case(chance, limits, ol.entropy(chance))
+def robust_ranker() -> Case:
+    w, rng = cp.Variable(50), np.random.default_rng(31)
+    pairs = rng.normal(0.1, 1, (80, 50))
+    limits = [cp.sum(cp.square(cp.pos(1 - pairs @ w))) <= 50, cp.norm(w, "inf") <= 0.6]
+    return Case(w, limits, ol.euclidean(w) + 0.1 * cp.norm1(w))
 
 
-def stable_scores() -> Case:
-    score, rng = cp.Variable(120), np.random.default_rng(10)
-    one, other = rng.integers(120, size=(2, 200))
-    limits = [
-        cp.abs(score[one] - score[other]) <= 0.4,
-        cp.sum(score) == 0,
-        cp.norm(score, 3) <= 1.5,
-    ]
-    return Case(score, limits, ol.euclidean(score))
+def crop_areas() -> Case:
+    area, rng = cp.Variable((8, 12), nonneg=True), np.random.default_rng(32)
+    harvest = cp.sum(cp.multiply(rng.uniform(0.5, 2, (8, 12)), area), axis=1)
+    limits = [cp.sum(area, axis=0) == 1, cp.harmonic_mean(harvest) >= 1.7, area <= 0.5]
+    return Case(area, limits, ol.tsallis(area))
 
 
-def sparse_groups() -> Case:
-    x = cp.Variable(120)
-    groups = cp.sum(cp.norm(cp.reshape(x, (15, 8), order="C"), 2, axis=1))
-    return Case(x, [groups + 0.3 * cp.norm1(x) <= 6], ol.euclidean(x))
+def supply_routes() -> Case:
+    """Degenerate: the balances are dependent, and most links sit at a bound with no price."""
+    links = [(u, v) for u in range(36) for v in (u + 1, u + 6) if v < 36 and (v - u == 6 or v % 6)]
+    flow, balance = cp.Variable((3, len(links)), nonneg=True), np.zeros((36, len(links)))
+    for link, ends in enumerate(links):
+        balance[ends, link] = -1, 1
+    demand = np.eye(36)[[35, 29, 34]] - np.eye(36)[[0, 1, 6]]
+    limits = [flow @ balance.T == demand, cp.sum(flow, axis=0) <= 1]
+    return Case(flow, limits, ol.euclidean(flow))
 
 
-def calibrated_classes() -> Case:
-    W, rng = cp.Variable((12, 4)), np.random.default_rng(11)
-    features, truth = rng.normal(size=(50, 12)), rng.normal(size=(12, 4))
-    scores, labels = features @ W, np.eye(4)[(features @ truth).argmax(axis=1)]
-    loss = cp.sum(cp.log_sum_exp(scores, axis=1)) - cp.sum(cp.multiply(labels, scores))
-    return Case(W, [loss <= 45, cp.norm(W, "fro") <= 4], ol.euclidean(W))
+def sensor_choice() -> Case:
+    use, ways = cp.Variable(40), np.random.default_rng(34).normal(size=(5, 40))
+    information = ways @ cp.diag(use) @ ways.T
+    limits = [use >= 0, use <= 1, cp.sum(use) == 10, cp.log_det(information) >= 11]
+    return Case(use, limits, ol.euclidean(use))
 
 
-def mixing_chain() -> Case:
-    P = cp.Variable((9, 9), symmetric=True)
-    return Case(
-        P, [P >= 0, cp.sum(P, axis=1) == 1, cp.lambda_max(P - 1 / 9) <= 0.5], ol.euclidean(P)
-    )
+def connected_network() -> Case:
+    weight, rng = cp.Variable(36, nonneg=True), np.random.default_rng(35)
+    pairs = np.transpose(np.triu_indices(12, 1))[rng.choice(66, 36, replace=False)]
+    ends = np.eye(12)[pairs[:, 0]] - np.eye(12)[pairs[:, 1]]
+    laplacian = ends.T @ cp.diag(weight) @ ends
+    limits = [cp.sum(weight) == 12, laplacian + np.ones((12, 12)) >> 0.6 * np.eye(12)]
+    return Case(weight, limits, ol.euclidean(weight))
 
 
-def kernel_weights() -> Case:
-    w, rng = cp.Variable(30, nonneg=True), np.random.default_rng(12)
-    ways = rng.normal(size=(6, 30))
-    return Case(w, [cp.sum(w) == 1, ways @ cp.diag(w) @ ways.T << 1.5 * np.eye(6)], ol.entropy(w))
+def stable_dynamics() -> Case:
+    A = cp.Variable((6, 6))
+    return Case(A, [cp.sigma_max(A) <= 0.95, cp.sum(cp.abs(A), axis=1) <= 1.5], ol.euclidean(A))
 
 
 UNFAMILIAR: dict[str, Callable[[], Case]] = {
-    "Risk budgets for four desks, entropy, n = 80": risk_budgets,
-    "Bonds with a duration band, Huber terms, n = 150": bond_ladder,
-    "A shortfall limit over 160 scenarios, n = 40": shortfall,
-    "A floor on exponential utility, Tsallis, n = 35": exponential_utility,
-    "A microgrid with a fuel budget, 3 × 48": microgrid,
-    "Limits on 90 lines and their losses, n = 60": line_losses,
-    "A limit on the ten peak hours of a week": peak_shaving,
-    "Caches with a floor on hits, entropy, 6 × 40": caching,
-    "Powers under 25 limits on interference": interference,
-    "Shares with a floor on log rates, 8 × 20": slicing,
-    "A floor on the entropy of topics, entropy, n = 200": diverse_feed,
-    "Scores of 200 close pairs in a 3-norm ball, n = 120": stable_scores,
-    "A sparse group lasso ball, n = 120": sparse_groups,
-    "A limit on softmax loss, 12 × 4": calibrated_classes,
-    "Markov chains with a spectral gap, 9 × 9": mixing_chain,
-    "Weights under a matrix inequality, entropy, n = 30": kernel_weights,
+    "Media spend with floors on reach, 5 × 26": media_mix,
+    "Index tracking in a KL geometry, n = 120": index_tracking,
+    "Shifts with a limit on shortage, n = 96": staffing,
+    "Beams with a 4-norm limit on dose, n = 45": dose_plan,
+    "Jobs under a limit on delay, entropy, 12 × 10": load_balancing,
+    "Thrusts that reach a target, 30 × 3": thrusters,
+    "Log prices with a cap on demand, n = 70": prices,
+    "Survey weights, entropy, n = 250": survey_weights,
+    "Two tanks with a cubic energy limit, 2 × 48": tanks,
+    "A filter's taps over 65 frequencies, n = 32": filter_taps,
+    "A limit on squared hinge loss, ℓ1 in R, n = 50": robust_ranker,
+    "Crops with a harmonic floor, Tsallis, 8 × 12": crop_areas,
+    "Three flows on a grid, degenerate, 3 × 60": supply_routes,
+    "Sensors with a floor on log_det, n = 40": sensor_choice,
+    "Links with a floor on connectivity, 12 nodes": connected_network,
+    "A spectral norm and row sums, 6 × 6": stable_dynamics,
 }

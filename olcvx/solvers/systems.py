@@ -30,11 +30,19 @@ def system_of(size: int, solved: int, *pairs: tuple[Indices, Indices]) -> tuple[
     upper = sp.csc_matrix((1.0 * (i == j)[i <= j], (i[i <= j], j[i <= j])), (size, size))
     # Only its ordering, by approximate minimum degree, and its pattern are used.
     L, _, order = qdldl.Solver(upper, upper=True).factors()
-    chosen, first_dense, first_of_tail = _arranged(sp.csc_array(L))
+    chosen, first_dense, first_of_tail = _arranged(L := sp.csc_array(L))
+    tail, own = (
+        chosen[first_of_tail:],
+        sp.csc_array((np.ones(upper.nnz), upper.indices, upper.indptr)),
+    )
+    is_apart = _independent(own[order[tail]][:, order[tail]], L[tail][:, chosen[:first_of_tail]])
+    chosen[first_of_tail:] = tail[np.argsort(~is_apart, kind="stable")]
+    first_apart, first_of_tail = first_of_tail, first_of_tail + int(is_apart.sum())
     renamed, padded = np.argsort(chosen), -((first_of_tail - size) // WIDTH) * WIDTH
     count, places = first_of_tail + padded, renamed[np.argsort(order)]
     rows, columns = renamed[L.indices], renamed.repeat(np.diff(L.indptr))
-    keys = np.sort((columns * size + rows)[(columns < first_dense) | (rows < first_of_tail)])
+    is_listed = (columns < first_dense) | ((columns < first_apart) & (rows < first_of_tail))
+    keys = np.sort((columns * size + rows)[is_listed])
     starts = count + np.searchsorted(keys, np.arange(count + 1) * size)
     dense_starts = starts[-1] + padded * np.maximum(np.arange(count + 1) - first_dense, 0)
     if dense_starts[-1] >= _MOST_ENTRIES:
@@ -106,3 +114,18 @@ def _arranged(L: sp.csc_array) -> tuple[Indices, int, int]:
     in_panel = choice(tail)[1]
     order[: size - tail] = order[np.argsort(in_panel, kind="stable")]
     return order, int(np.sum(~in_panel)), size - tail
+
+
+def _independent(upper: sp.csc_array, before: sp.csc_array) -> Mask:
+    """Unknowns of the tail of which no two are coupled, so that they can join the panel.
+
+    Approximate minimum degree leaves as many scenarios' rows in the tail as they have columns.
+    """
+    before.data[:] = 1
+    is_coupled = (upper + upper.T + before @ before.T).toarray() > 0
+    degrees = is_coupled.sum(axis=1)
+    chosen, is_blocked = np.zeros((2, degrees.size), dtype=bool)
+    for i in np.argsort(degrees, kind="stable")[: np.count_nonzero(degrees < degrees.size)]:
+        chosen[i] = not is_blocked[i]
+        is_blocked |= is_coupled[i] & chosen[i]
+    return chosen & (WIDTH <= chosen.sum() < chosen.size)
