@@ -152,23 +152,21 @@ class Budgeted(Wrapper):
         state, settling = self.state, self.round_in_hand
         others = (each for each in self.protocol.book.tickets.values() if each[0] != settling[0])
         awaited = [each.action for each in others if each.note[2] is None]
-        if state.is_on_course(settling.action, awaited):
-            return state.prices
-        before = self.inner.state
 
-        def projection(prices: tuple[float, ...]) -> Array:
+        def response(prices: tuple[float, ...]) -> Array:
+            before = self.inner.state
             try:
                 self._charge(loss, Spends(excesses, np.array(prices)))
                 hint = self.state.awaited_cost(len(self.open_tickets) - settling.is_late)
                 # A hint is always given, since the user's own for the next round may not exist yet.
                 self.inner.protocol.tell("hint", 0 * settling.action if hint is None else hint)
                 self.inner.protocol.tell("as_before", True)
-                return state.projected(self.inner.protocol.flat_action(), awaited)
+                return self.inner.protocol.flat_action()
             finally:
                 self.state, self.inner.state = state, before
 
         try:
-            return state.corrected(projection)
+            return state.corrected(awaited, settling.action, response)
         except (InputError, SolveError):  # the next action needs what only the next round brings
             return state.prices
 

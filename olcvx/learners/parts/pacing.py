@@ -34,12 +34,12 @@ _STANDARD_ERRORS = 2.0
 
 # The rounds within which an overspend, or a saving, is to be made good.
 _HORIZON = 6
-# The round in which the tolerance on the projected overspend reaches √(Σ c²).
+# The round in which the tolerance on the overspend reaches √(Σ c²).
 _SETTLING_ROUNDS = 90
 # The most that a correction adds to a price, in exchange rates; and the share that the queue keeps.
 _LARGEST_CORRECTION, _KEPT_CORRECTION = 4.0, 0.1
-# The accuracy of a corrected price: in exchange rates, or in the spends' typical size.
-_PRICE_ACCURACY, _SPEND_ACCURACY = 1e-3, 0.05
+# The accuracy of a corrected price, in exchange rates, and of its spend, in typical spends.
+_PRICE_ACCURACY, _ACCURACY = 1e-3, 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,58 +151,58 @@ class Pacing(State):
         variation = np.maximum(self.swing**2 - self.overspend**2 / self.spends, 0)
         return _STANDARD_ERRORS * np.sqrt(variation)
 
-    @property
-    def tolerance(self) -> Array:
-        """The projected overspend that is left to the queue, which takes over in a long run."""
-        return self.swing * (self.spends / _SETTLING_ROUNDS) ** 2
-
-    def projected(self, action: Array, awaited: list[Array]) -> Array:
-        """The overspend after the awaited rounds and a few more of this action, at mean spends."""
+    def expected(self, action: Array) -> Array:
+        """The action's c in a round with the mean spends so far."""
         assert self.floors is not None
-        rounds = _HORIZON + len(awaited)
-        mean = sum(awaited, _HORIZON * action) / rounds
-        totals = np.array([floor.value(mean) for floor in self.floors])
-        return self.overspend + totals * rounds / self.spends
+        return np.array([floor.value(action) for floor in self.floors]) / self.spends
 
-    def is_on_course(self, action: Array, awaited: list[Array]) -> bool:
-        """Whether an action near this one will need no correction, or none could help."""
-        if self.floors is None:
-            return True
-        overspend = self.projected(action, awaited)
-        return bool((np.abs(overspend) < self.tolerance / 2).all())
+    def allowance(self, awaited: list[Array]) -> tuple[Array, Array]:
+        """The c that would soon make good the overspend, and the tolerance around that.
 
-    def corrected(self, projection: Callable[[tuple[float, ...]], Array]) -> Array:
-        """The prices nearest the queue's at which the projected overspend is within tolerance.
-
-        `projection(prices)` is that of the action to which these prices lead.
+        `awaited` are the actions whose spends have not come. The tolerance grows until the queue
+        has taken over.
         """
-        prices, projection = self.prices, cache(projection)
+        owed = len(awaited) * self.expected(np.mean(awaited, axis=0)) if awaited else 0.0
+        tolerance = self.swing * (self.spends / _SETTLING_ROUNDS) ** 2
+        return -(self.overspend + owed) / _HORIZON, tolerance / _HORIZON
+
+    def corrected(
+        self, awaited: list[Array], played: Array, response: Callable[[tuple[float, ...]], Array]
+    ) -> Array:
+        """The prices nearest the queue's at which the next action keeps to the allowance.
+
+        `response(prices)` is the action to which these prices lead.
+        """
+        prices, response = self.prices, cache(response)
+        if self.floors is None:
+            return prices
+        allowance, tolerance = self.allowance(awaited)
+        if (np.abs(self.expected(played) - allowance) < tolerance / 2).all():
+            return prices  # the next action will be near this one
         for i in np.flatnonzero(self.slope).tolist():
 
-            def overspend_at(price: float, i: int = i) -> float:
-                return projection((*prices[:i], price, *prices[i + 1 :]))[i]
+            def excess(price: float, i: int = i) -> float:
+                return self.expected(response((*prices[:i], price, *prices[i + 1 :])))[i]
 
-            prices[i] = self._corrected_price(i, prices[i], overspend_at)
+            start = excess(prices[i])
+            target = np.clip(start, allowance[i] - tolerance[i], allowance[i] + tolerance[i])
+            if target != start:
+                prices[i] = self._price_for(target, i, prices[i], excess)
         return prices
 
-    def _corrected_price(self, i: int, price: float, overspend: Callable[[float], float]) -> float:
-        rate, tolerance = self.exchange_rates[i], self.tolerance[i]
-        accuracy = _SPEND_ACCURACY * self.swing[i] / sqrt(self.spends)
-        if overspend(price) > tolerance:
-            # Where no price is enough, take the least that does all that a price can.
-            end = price + _LARGEST_CORRECTION * rate
-            target = max(tolerance, overspend(end) + 2 * accuracy)
-            if overspend(price) <= target:
-                return price
-        elif overspend(price) < -tolerance:
-            end, target = 0.0, -tolerance
-            if overspend(end) <= target:
-                return end
-        else:
-            return price
+    def _price_for(
+        self, target: float, i: int, price: float, excess: Callable[[float], float]
+    ) -> float:
+        rate, is_over = self.exchange_rates[i], excess(price) > target
+        end = price + _LARGEST_CORRECTION * rate if is_over else 0.0
+        accuracy = _ACCURACY * self.swing[i] / sqrt(self.spends)
+        if is_over and target < excess(end) < 0:  # it saves all that it can, so do not wind up
+            target = min(excess(end) + 2 * accuracy, excess(price))
+        elif (excess(end) > target) == is_over:
+            return end
 
         def miss(price: float) -> float:
-            return 0.0 if abs(gap := overspend(price) - target) <= accuracy else gap
+            return 0.0 if abs(gap := excess(price) - target) <= accuracy else gap
 
         return brentq(miss, price, end, xtol=_PRICE_ACCURACY * rate)
 
