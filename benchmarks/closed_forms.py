@@ -13,7 +13,15 @@ import numpy as np
 import olcvx as ol
 from benchmarks import declarations as declare
 from benchmarks.report import Row, report, times
-from benchmarks.steps import AGREEMENT, ETA, costs_for, learner_for, timed, with_olcvx
+from benchmarks.steps import (
+    AGREEMENT,
+    ETA,
+    costs_for,
+    learner_for,
+    load_the_kernel,
+    timed,
+    with_olcvx,
+)
 
 ROUNDS = 20_000
 Loop = Callable[[np.ndarray], Iterator[np.ndarray]]
@@ -66,6 +74,7 @@ def row(name: str, way: Callable, R: Callable, n: int, peer: Loop, most: float) 
 
 
 def main() -> bool:
+    load_the_kernel()
     rows = [
         ("predict and update, entropy, n = 100: bare NumPy", live, ol.entropy, 100, bare, 2),
         ("play on an array, entropy, n = 100: bare NumPy", whole, ol.entropy, 100, bare, 1),

@@ -25,6 +25,7 @@ from benchmarks.steps import (
     costs_for,
     fastest_loop,
     learner_for,
+    load_the_kernel,
     method_of,
     played,
     timed,
@@ -192,6 +193,7 @@ def growth() -> list[Row]:
 
 
 def main(*words: str) -> bool:
+    load_the_kernel()
     with warnings.catch_warnings(action="ignore"):
         return report(f"Rounds at η = {ETA:g}, as ratios of times", measured(words))
 

@@ -60,6 +60,11 @@ def learner_for(case: Case, eta: float | None = ETA) -> ol.RFTL:
     return ol.RFTL(ol.ActionSet(case.x, case.constraints), case.R, eta)
 
 
+def load_the_kernel() -> None:
+    """A process loads the compiled round once, which is no part of any round's time."""
+    timed(with_olcvx(declare.two_balls(2), costs_for((2,), 20)))
+
+
 def method_of(learner: ol.RFTL) -> str:
     return learner.geometry.explain().splitlines()[0].removeprefix("Method: ").rstrip(".")
 
@@ -132,6 +137,7 @@ def row(name: str, build: Callable[[], Case], target: int, rounds: int, eta: flo
 
 
 def main(eta: float = ETA) -> bool:
+    load_the_kernel()
     heading("Declaration", "Method", "olcvx", "CVXPY", "Faster by")
     rows = [row(name, *declared, eta) for name, declared in DECLARATIONS.items()]
     return report(f"RFTL rounds at η = {eta:g}: times faster than a cached CVXPY loop", rows)

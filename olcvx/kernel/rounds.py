@@ -62,6 +62,8 @@ class Rounds(Struct):
     units: Floats
     free_units: Floats
     """The units, with 0 for an entry that K fixes."""
+    needs_hull: bool
+    """Whether a round was left to the driver because those three are still empty."""
     may_centre: bool
     must_ask_to_centre: bool
     drowning_ratio: float
@@ -108,6 +110,9 @@ def _play_round(game: Rounds, cost: Floats) -> bool:
     is_drowning = square >= (game.drowning_ratio * weight) ** 2 * slope
     longest, is_centred = game.longest, False
     if is_drowning or longest < _LARGEST_SQUARE:
+        game.needs_hull = len(game.units) == 0
+        if game.needs_hull:
+            return False
         length, share = _project(game, cost)
         if length > game.outlier_ratio * longest:
             return False

@@ -16,7 +16,7 @@ from olcvx.kernel import rounds
 from olcvx.learners.parts.driver import OUTGROWN, VALUE_ROUNDING
 from olcvx.learners.parts.guarantee import DRAWN_ENTRIES, entry_of
 from olcvx.learners.parts.minimizer import DROWNING_RATIO, PROJECTION_ROUNDING
-from olcvx.learners.parts.outliers import OPENING_ROUNDS, OUTLIER_RATIO, Guard
+from olcvx.learners.parts.outliers import OUTLIER_RATIO, Guard
 from olcvx.learners.parts.rates import Given, Tuned
 from olcvx.learners.parts.records import Entry, Objective, Round
 from olcvx.losses import Linear
@@ -51,7 +51,7 @@ def _is_plain(kind: Any) -> bool:
 def stretch_of(protocol: Any) -> "CommonRounds | None":
     """The stretch in hand, or a new one if the learner's next round can be a common one."""
     if protocol.stretch is None and protocol.compiled is not False:
-        if protocol.compiled is None and protocol.book.rounds >= OPENING_ROUNDS:
+        if protocol.compiled is None and protocol.book.rounds:
             protocol.compiled = _has_common_rounds(protocol) and CommonRounds(protocol)
         if protocol.compiled:
             protocol.compiled.begin()
@@ -83,7 +83,6 @@ class CommonRounds:
         self._geometry, size = driver.minimizer.geometry, K.layout.size
         self._shape, self._has_parameters = K.layout.shapes[0], bool(self._geometry.parameters)
         self._wait = self._patience = 0
-        hull, units = driver.minimizer.norm
         vectors = "total", "level", "last_cost", "summed_costs", "varying", "costs"
         leader, played = (
             rounds.Answer(point=np.zeros(size), gradient=np.zeros(size)) for _ in range(2)
@@ -93,11 +92,8 @@ class CommonRounds:
             count=1,
             journal=rounds.Journal(),
             is_greedy=driver.form == "greedy",
-            normals=(hull.normals * ~hull.fixed).ravel(),
-            units=units,
-            free_units=units * ~hull.fixed,
+            needs_hull=driver.is_guarded,
             may_centre=not self._has_parameters,
-            must_ask_to_centre=size > _KNOWN_HULL and not len(hull.normals),
             drowning_ratio=DROWNING_RATIO,
             outlier_ratio=OUTLIER_RATIO,
             value_rounding=VALUE_ROUNDING,
@@ -129,6 +125,15 @@ class CommonRounds:
         protocol.own = state = state.replace(leader=leader)
         if book.played is not None and book.played is not leader.point:
             return False
+        if game.needs_hull:
+            hull, units = protocol.driver.minimizer.norm
+            game.update(
+                normals=(hull.normals * ~hull.fixed).ravel(),
+                units=units,
+                free_units=units * ~hull.fixed,
+                must_ask_to_centre=units.size > _KNOWN_HULL and not len(hull.normals),
+                needs_hull=False,
+            )
         if game.is_greedy and isinstance(state.rate, Tuned):
             game.centre_gradient = self._geometry.centre.gradient.copy()
         if (step := self._geometry.compiled()) is None:
