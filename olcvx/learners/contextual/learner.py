@@ -289,11 +289,15 @@ class Contextual(Ensemble):
         return completed
 
     def results(self, loss: Loss, actions: Array, mix: Array, gradient: Array) -> Array:
-        """Each member's own loss. Its tangent would reward a poor one for offsetting the others."""
-        values = loss._values_at_(actions)
-        if loss._dense_linear_() or not np.isfinite(values).all():
-            return super().results(loss, actions, mix, gradient)
-        return values
+        """The tangent at the mix, which blends forecasts; but RFTL's own loss, which is higher.
+
+        A tangent would reward RFTL, however poor, for offsetting the others. The bound holds for
+        any charge between the two.
+        """
+        tangents = super().results(loss, actions, mix, gradient)
+        if not isinstance(loss, Linear) and (own := loss.value(actions[0])) < np.inf:
+            tangents[0] = own - loss.value(mix)
+        return tangents
 
     def postpone(self) -> Any:
         self.state = self.state.replace(asleep=None)
