@@ -10,7 +10,7 @@ import os
 import pickle
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib.util import find_spec
@@ -118,10 +118,20 @@ def ridge_forecasts(Z: Array, Y: Array) -> Iterator[Array]:
         z_sum, y_sum, zz, zy = z_sum + z, y_sum + y, zz + z.T @ z, zy + z.T @ y.reshape(m, -1)
 
 
-def ridge_actions(problem: Problem) -> Iterator[Array]:
+def refitted_forecasts(model: Any, Z: Array, Y: Array) -> Array:
+    """A regressor on the entries' rows, refitted whenever the rounds grow by half."""
+    forecasts, count = np.array(list(ridge_forecasts(Z, Y))), 8
+    while count < len(Z):
+        model.fit(np.vstack(Z[:count]), Y[:count].ravel())
+        later = slice(count, count := count + count // 2)
+        forecasts[later] = model.predict(np.vstack(Z[later])).reshape(-1, Y.shape[1])
+    return forecasts
+
+
+def plain_actions(problem: Problem, forecasts: Iterable[Array]) -> Iterator[Array]:
     """The cheapest action under the forecast; or the forecast plus its errors' quantile, in K."""
     geometry, errors = ol.Geometry(problem.K, ol.euclidean), np.zeros(problem.Y.shape)
-    for t, forecast in enumerate(ridge_forecasts(problem.Z, problem.Y)):
+    for t, forecast in enumerate(forecasts):
         if problem.quantile is None:
             yield problem.K.argmin(forecast)
         else:
@@ -131,7 +141,7 @@ def ridge_actions(problem: Problem) -> Iterator[Array]:
 
 
 def ridge_then_optimize(problem: Problem) -> Array:
-    return np.array(list(ridge_actions(problem)))
+    return np.array(list(plain_actions(problem, ridge_forecasts(problem.Z, problem.Y))))
 
 
 def played(learner: ol.Contextual, Z: Any, losses: Any) -> Array:
@@ -244,10 +254,13 @@ def forecasters() -> Iterator[Row]:
     if DATA.is_dir() and find_spec("lightgbm"):
         from lightgbm import LGBMRegressor
 
-        own = problem.excess(contextual(problem, LGBMRegressor(verbose=-1, n_jobs=1)))
-        detail = "The target is LightGBM, refitted, then optimize"
+        model = LGBMRegressor(verbose=-1, n_jobs=1)
+        own = problem.excess(contextual(problem, model))
+        forecasts = refitted_forecasts(model, problem.Z, problem.Y)
+        peer = problem.excess(np.array(list(plain_actions(problem, forecasts))))
+        detail = "The target is the same LightGBM, refitted, then optimize"
         yield at_most(
-            "Bakery with LightGBM as forecaster: excess cost, %", 54.5, own, ".1f", detail
+            "Bakery with LightGBM as forecaster: excess cost, %", peer, own, ".1f", detail
         )
 
 
@@ -256,7 +269,10 @@ def speed() -> Iterator[Row]:
     if DATA.is_dir():
         cases |= {"Knapsack": knapsack(), "Bakery": bakery()}
     for name, problem in cases.items():
-        learner, rival = ol.Contextual(problem.K, problem.R), ridge_actions(problem)
+        learner, rival = (
+            ol.Contextual(problem.K, problem.R),
+            plain_actions(problem, ridge_forecasts(problem.Z, problem.Y)),
+        )
         losses, block, times = problem.losses(), 50, []
         for first in range(0, 750, block):  # in turns, so that both meet the same machine
             start = process_time()
