@@ -26,6 +26,10 @@ _OUTSIDE, _RIVAL_OUTSIDE = 1e-6, 1e-8
 _MISVALUED, _UNBALANCED, _SUBOPTIMAL = 1e-6, 1e-6, 1e-7
 # A solver's optimum this near the point's objective agrees with it, if its point is no better.
 _AGREEMENT = 1e-5
+# How far a rival lies on the way to an oracle's answer.
+_LENGTHS = (1, 0.1, 1e-2, 1e-3, 1e-4, -1e-3)
+# Past this many entries, an oracle's answers stand in for CVXPY's, which may take minutes.
+_LARGE_ORACLE_SET = 2_000
 # A fault of this share is no solver's inaccuracy.
 _GROSS = 1e-4
 # The shares of a number that may be rounding: after a solve, and after a few operations.
@@ -187,21 +191,30 @@ class Certificate:
             reason = f"another point of K is better, by {gain:.0e} of the objective's size"
             return Objection(reason, gain > _GROSS)
 
-        if self._K.oracle is not None and held is None:
-            slope = multipliers.chain_rule(at, terms, gradient)
-            x, is_in_x = step.point, not slope[step.point.size :].any()
-            if is_in_x and (vertex := self._K.oracle.lowest(slope[: x.size])) is not None:
-                if slope[: x.size] @ (x - vertex) <= _SUBOPTIMAL * size + slack:
-                    return None  # the gap of Frank and Wolfe bounds what any point gains
-                for length in np.logspace(0, -4, 5):
-                    if objection := refuted_by(x + length * (vertex - x)):
-                        return objection
-                # Short of a kink, a point is optimal if the steepest way down gains nothing.
-                if all(map(is_smooth, needed_by(terms))):
-                    return None
+        oracle, x = self._K.oracle if held is None else None, step.point
+        slope = multipliers.chain_rule(at, terms, gradient) if oracle else gradient[:0]
+        # Short of a kink, a point is optimal if the steepest way down gains nothing.
+        is_smooth_in_x = not slope[x.size :].any() and all(map(is_smooth, needed_by(terms)))
+
+        def towards(vertex: Array) -> Objection | None:
+            points = (x + length * (vertex - x) for length in _LENGTHS)
+            return next(filter(None, map(refuted_by, points)), None)
+
+        if oracle and (vertex := oracle.lowest(slope[: x.size])) is not None:
+            gap = np.inf if slope[x.size :].any() else slope[: x.size] @ (x - vertex)
+            if gap <= _SUBOPTIMAL * size + slack:
+                return None  # the gap of Frank and Wolfe bounds what any point gains
+            if (objection := towards(vertex)) or is_smooth_in_x:
+                return objection
         is_whole = step.point.size + claim.auxiliary.size == at.point.size
         if is_whole and multipliers.balance(at, terms, gradient, held, _UNBALANCED, size):
             return None
+        if oracle and terms and is_smooth_in_x and x.size > _LARGE_ORACLE_SET:
+            # It declined the slope, as Dijkstra's does a negative one, so ask it about others.
+            costs = np.maximum(slope, 0), slope - slope.min(), np.maximum(objective.cost, 0)
+            answers = [v for v in (oracle.lowest(c[: x.size]) for c in costs) if v is not None]
+            if answers:
+                return next(filter(None, map(towards, answers)), None)
         for rival in self._rivals(at, objective):
             if objection := refuted_by(rival.point, rival.doubt):
                 return objection

@@ -48,9 +48,10 @@ def balance(
     faces = [each for each in found if isinstance(each, Face)]
     columns = np.concatenate([graph.point_index, *(node.index.ravel() for node in curved)])
     sizes, worst = at.sizes[columns], np.inf
-    gradient = gradient[columns] * sizes
-    allowed = share * (size + np.abs(gradient))
-    low, high = np.pad(bounds[:, graph.point_index], [(0, 0), (0, sizes.size - count)]) * sizes
+    allowed = share * (size + np.abs(gradient[columns] * sizes))
+    # Each entry of the gradient may be anywhere between these two, by the bounds' multipliers.
+    bounds = np.pad(bounds[:, graph.point_index], [(0, 0), (0, sizes.size - count)])
+    bounds = (bounds + gradient[columns]) * sizes
 
     def rows(blocks: list[Any]) -> tuple[sp.csr_array, Mask]:
         table, is_free = _stacked(blocks, graph.size)
@@ -59,6 +60,7 @@ def balance(
         return normals, is_free
 
     fixed = rows([each for each in found if isinstance(each, Normals)])
+    found.clear()  # on a large problem, each copy of the normals counts
     wanted: list[Array | None] = [None] * len(faces)
     for pick in range(_PICKS):
         picked = [face.normals(own) for face, own in zip(faces, wanted, strict=True)]
@@ -66,8 +68,7 @@ def balance(
         normals = sp.vstack(tables, format="csr") if faces else fixed[0]
         if not np.isfinite(normals.data).all():
             return False
-        ends = gradient + low, gradient + high
-        multipliers, residual = _fitted(normals, np.concatenate(frees), *ends, allowed)
+        multipliers, residual = _fitted(normals, np.concatenate(frees), bounds, allowed)
         excess = float(np.max(np.abs(residual) / allowed))
         if excess <= 1 and not any(is_free.any() for is_free in frees[1:]):
             return True
@@ -151,13 +152,13 @@ def _stacked(blocks: list[Normals], width: int) -> tuple[sp.csr_array, Mask]:
 
 
 def _fitted(
-    normals: sp.csr_array, is_free: Mask, low: Array, high: Array, allowed: Array
+    normals: sp.csr_array, is_free: Mask, bounds: Array, allowed: Array
 ) -> tuple[Array, Array]:
-    """Multipliers that cancel a gradient between `low` and `high`, and the residual left.
+    """Multipliers that cancel a gradient between its `bounds`, and the residual left.
 
     A small table is fitted by nonnegative least squares, and a large one by active sets.
     """
-    count, width = normals.shape
+    (count, width), (low, high) = normals.shape, bounds
     lengths = largest_terms(normals, np.ones(width), 0, count)
     lengths[lengths == 0] = np.inf
     if count * width <= _DENSE and np.array_equal(low, high):
@@ -170,8 +171,10 @@ def _fitted(
     is_active, weights = np.isfinite(lengths), allowed.min() / (high - low + allowed.min())
     target = np.where(weights > 0, (low + high) / 2, 0)
     for _ in range(_ACTIVE_SETS):
-        multipliers, weighted = np.zeros(count), sp.csr_array(normals[is_active] * weights)
-        multipliers[is_active] = _least_squares(weighted, target * weights)
+        multipliers, weighted = np.zeros(count), normals[is_active]
+        weighted.data *= weights[weighted.indices]
+        if is_active.any():
+            multipliers[is_active] = _least_squares(weighted, target * weights)
         misfit = (target + normals.T @ multipliers) * weights**2
         is_pressed = normals @ misfit < -allowed.min() * lengths
         is_wrong = ~is_free & (multipliers < 0)
@@ -196,8 +199,9 @@ def _least_squares(normals: sp.csr_array, gradient: Array) -> Array:
     lengths[lengths == 0] = 1
     # Its upper triangle: the identity, and then a column for each normal, above the ridge.
     data = np.append(np.ones(width), np.insert(-normals.data, ends, -_RIDGE * lengths**2))
-    rows = np.append(np.arange(width), np.insert(normals.indices, ends, width + np.arange(count)))
-    starts = np.append(np.arange(width + 1), ends + width + np.arange(1, count + 1))
+    numbers = np.arange(width + count + 1, dtype=ends.dtype)
+    rows = np.append(numbers[:width], np.insert(normals.indices, ends, numbers[width:-1]))
+    starts = np.append(numbers[: width + 1], ends + numbers[width + 1 :])
     system, multipliers = sp.csc_matrix((data, rows, starts), (width + count,) * 2), np.zeros(count)
     try:
         factors = qdldl.Solver(system, upper=True)

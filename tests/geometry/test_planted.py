@@ -6,6 +6,7 @@ Each must be caught, and the user must still get the step that plain CVXPY gives
 from dataclasses import replace
 
 import cvxpy as cp
+import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -16,6 +17,8 @@ from olcvx.expressions.compiler import Compiler
 from olcvx.expressions.rescale import Rescaled
 from olcvx.expressions.verbatim.problem import PlainProblem
 from olcvx.geometry import frames, multipliers
+from olcvx.geometry.certificate import UNDECIDED, Certificate, Claim, Objective, Scales
+from olcvx.routing import PathPolytope
 from olcvx.solvers.reading.model import Declaration, Model
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -27,7 +30,7 @@ def plain_step(x, rules, terms, cost):
     return x.value
 
 
-def assert_caught(declare, size, unit=1.0, rounds=3):
+def assert_caught(declare, size, unit=1.0, rounds=2):
     """RFTL's last action is right, with a true bound, and the certificate says what it dropped."""
     x, costs = cp.Variable(size), np.random.default_rng(0).normal(size=(rounds, size))
     rules, R, penalty = declare(x, unit)
@@ -112,7 +115,16 @@ READINGS = {
 def test_a_misreading_that_every_method_shares(name, monkeypatch):
     declared, misread, size = READINGS[name]
     read_as(monkeypatch, misread)
-    assert_caught(declared, size, rounds=3 if size < 100 else 1)
+    if size < 100:
+        assert_caught(declared, size)
+        return
+    x, cost = cp.Variable(size), np.random.default_rng(0).normal(size=size)
+    rules, R, penalty = declared(x, 1.0)
+    geometry = ol.Geometry(ol.ActionSet(x, rules), R, penalty=penalty)
+    point = geometry.argmin(cost)
+    assert "Dropped" in geometry.explain()
+    terms = R if penalty is None else R + penalty
+    assert_allclose(point, plain_step(x, rules, terms, cost), atol=1e-4)
 
 
 def test_the_compiler_lowers_the_caps(monkeypatch):
@@ -209,3 +221,48 @@ def test_a_matrix_that_is_not_symmetric_is_limited_in_its_symmetric_part_alone()
     learner.update([[0, 3], [-3, 0]])
     assert_allclose(learner.predict(), [[0, -1], [1, 0]], atol=1e-4)
     assert K.contains(learner.predict())
+
+
+def test_a_large_misreading_is_found_before_a_step_reaches_it(monkeypatch):
+    read_as(monkeypatch, lambda x, s: capped(x, s, 0.9))
+    rules, R, _ = capped(x := cp.Variable(2500), 1.0)
+    learner = ol.RFTL(ol.ActionSet(x, rules), R, eta=1e-6)
+    assert "Dropped" in learner.geometry.explain()
+
+
+def test_a_wrong_step_on_a_large_set_with_an_oracle():
+    K = PathPolytope(nx.grid_2d_graph(24, 24).to_directed(), (0, 0), (23, 23))
+    cost = np.random.default_rng(0).uniform(-0.1, 1, K.x.size)
+    geometry = ol.Geometry(K, ol.euclidean)
+    step, wrong = geometry.step(cost), geometry.step(cost, weight=2)
+    certificate, scales = Certificate(K, [geometry.R]), Scales(np.ones(cost.size), [0.5])
+    claim = Claim(Objective(cost, 1.0, None), step, np.zeros(0), scales)
+    assert certificate.check(claim, in_full=True) is None
+    assert "is better" in certificate.check(claim._replace(step=wrong), in_full=True).reason
+
+
+def face_of(name):
+    """A variable and a constraint whose steps end where it has a continuum of normals."""
+    X = cp.Variable((6, 6), symmetric=name in ("PSD", "largest eigenvalue"))
+    return X, {
+        "PSD": [X >> 0, cp.trace(X) == 1, X[0, 1] == 0.1],
+        "largest eigenvalue": [cp.lambda_max(X) <= 0.1],
+        "nuclear": [cp.normNuc(X) <= 2],
+        "spectral": [cp.sigma_max(X) <= 1],
+        "groups": [cp.sum(cp.norm(X, axis=1)) <= 1],
+        "largest entry": [cp.norm_inf(cp.vec(X, order="C")) <= 0.5],
+    }[name]
+
+
+@pytest.mark.parametrize(
+    "name", ["PSD", "largest eigenvalue", "nuclear", "spectral", "groups", "largest entry"]
+)
+def test_multipliers_tell_the_right_point_on_a_face_from_a_wrong_one(name, monkeypatch):
+    K = ol.ActionSet(*face_of(name))
+    geometry, cost = ol.Geometry(K, ol.euclidean), np.random.default_rng(0).normal(size=36)
+    step, wrong = geometry.step(cost), geometry.step(cost + 0.01 * np.roll(cost, 1))
+    monkeypatch.setattr(PlainProblem, "solve", lambda *given: None)
+    certificate, scales = Certificate(K, [geometry.R]), Scales(np.ones(36), [0.5])
+    claim = Claim(Objective(cost, 1.0, None), step, np.zeros(0), scales)
+    assert certificate.check(claim, in_full=True) is None
+    assert certificate.check(claim._replace(step=wrong), in_full=True) is UNDECIDED

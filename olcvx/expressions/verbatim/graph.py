@@ -25,7 +25,7 @@ from olcvx.expressions.verbatim.values import (
 _CHORDS = (1e-3, 0.1)
 # An entry is rounding if it is this small beside the terms that it sums.
 _ROUNDING = 1e-14
-KEPT = 50_000
+KEPT = 20_000
 """A graph with more entries keeps nothing between checks, to spare memory."""
 # A longer running sum is kept as an atom, since its matrix is dense.
 _LONG_SUM = 200
@@ -84,7 +84,7 @@ class Graph:
         self.rules = [self._rule(constraint) for constraint in self._open]  # domains join the list
         self.sides = [side for rule in self.rules for side in rule.sides]
         self.curved = [node for node in self.nodes if node.role == "curved"]
-        self._maps: tuple[list[bytes], sp.csr_array, sp.csr_array] | None = None
+        self._maps: tuple[list[bytes], sp.csr_array, sp.coo_array] | None = None
 
     def _rule(self, rule: Any) -> Rule:
         if isinstance(rule, cp.constraints.Equality | cp.Zero):
@@ -132,7 +132,7 @@ class Graph:
     def _moving(self) -> list[Node]:
         return [node for node in self.nodes if node.role == "constant" and node.atom.parameters()]
 
-    def maps(self, values: list[Any]) -> tuple[sp.csr_array, sp.csr_array]:
+    def maps(self, values: list[Any]) -> tuple[sp.csr_array, sp.coo_array]:
         """Each entry's slopes in the variables and curved atoms, and their sizes in its inputs."""
         key = [dense(values[node.number]).tobytes() for node in self._moving]
         if self._maps is None or self._maps[0] != key:
@@ -156,7 +156,7 @@ class Graph:
             self.depth, whole = max(depths), step
             for _ in range(self.depth - 1):
                 whole = step @ whole
-            local_sizes = sp.csr_array((np.abs(slopes), (rows, columns)), shape)
+            local_sizes = sp.coo_array((np.abs(slopes), (rows, columns)), shape)
             if self.size > KEPT:
                 return whole, local_sizes
             self._maps = key, whole, local_sizes
@@ -200,7 +200,7 @@ class Evaluation:
         return [self.values[below.number] for below in node.inputs]
 
     @cached_property
-    def _maps(self) -> tuple[sp.csr_array, sp.csr_array]:
+    def _maps(self) -> tuple[sp.csr_array, sp.coo_array]:
         with np.errstate(all="ignore"):
             return self.graph.maps(self.values)
 

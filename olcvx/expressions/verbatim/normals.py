@@ -19,6 +19,7 @@ _TIGHT = 1e-7
 _ASIDE = 3e-8
 # The most entries in a basis of all the normals of a matrix's face.
 _LARGEST_BASIS = 1_000_000
+_SMOOTH = (Elementwise, cp.quad_over_lin, cp.QuadForm, cp.log_sum_exp)
 _WITH_KINKS = (cp.abs, cp.maximum, cp.minimum)
 
 
@@ -46,6 +47,7 @@ class Face:
 def of_constraints(at: Evaluation) -> Iterator[Normals | Face]:
     """Cones other than the semidefinite one give none, which can only fail a right point."""
     is_tight = at.is_live & (at.entries >= -at.tolerances(_TIGHT))
+    matrices: list[Array] = []
     for rule in at.graph.rules:
         index = rule.sides[0].index
         if rule.kind != "cone":
@@ -53,6 +55,9 @@ def of_constraints(at: Evaluation) -> Iterator[Normals | Face]:
             yield Normals(np.arange(tight.size), tight, np.ones(tight.size), rule.kind == "==")
         elif isinstance(rule.constraint, cp.PSD) and index.ndim == 2:
             matrix, roots = at.entries[index], matrix_units(at.sizes[index]).diagonal() ** 0.5
+            if any(np.array_equal(matrix, other) for other in matrices):
+                continue  # as where an atom's domain repeats a constraint
+            matrices.append(matrix)
             values, vectors = np.linalg.eigh((matrix + matrix.T) / np.outer(2 * roots, roots))
             if (null := (vectors / roots[:, None])[:, values <= _TIGHT]).size:
                 null = np.linalg.qr(null)[0]
@@ -64,7 +69,7 @@ def is_entrywise(node: Node) -> bool:
 
 
 def is_smooth(node: Node) -> bool:
-    return is_entrywise(node) and not isinstance(node.atom, _WITH_KINKS)
+    return isinstance(node.atom, _SMOOTH) and not isinstance(node.atom, _WITH_KINKS)
 
 
 def of_atom(at: Evaluation, node: Node) -> Iterator[Normals | Face]:
@@ -119,12 +124,14 @@ def slopes_around(at: Evaluation, node: Node) -> Iterator[tuple[Mask, list[Array
     """Where an entrywise atom has slopes in its varying arguments, and those slopes.
 
     They are central differences just to either side, or at the point where both leave the domain.
+    A smooth atom of two arguments depends on their ratio, however small, so the point comes first.
     """
     shape, varying = node.index.shape, node.varying
     arguments = [np.broadcast_to(dense(u), shape) for u in at.arguments(node)]
     sizes = [at.sizes[node.inputs[i].index] + np.abs(arguments[i]) for i in varying]
     aside, is_missing = _ASIDE * np.max(sizes, axis=0), np.ones(shape, bool)
-    for side in (1, -1, 0):
+    is_ratio = len(varying) > 1 and is_smooth(node)
+    for side in (0, 1, -1) if is_ratio else (1, -1, 0):
         centre = list(arguments)
         centre[varying[0]] = arguments[varying[0]] + side * aside
         slopes = []
@@ -133,9 +140,10 @@ def slopes_around(at: Evaluation, node: Node) -> Iterator[tuple[Mask, list[Array
             high, low = centre[i] + step, centre[i] - step
             ends = [value_of(node.atom, [*centre[:i], u, *centre[i + 1 :]]) for u in (high, low)]
             slopes.append((ends[0] - ends[1]) / (high - low))
-        yield (found := np.isfinite(slopes).all(axis=0) & (is_missing | bool(side))), slopes
+        found = np.isfinite(slopes).all(axis=0) & (is_missing | (side != 0 and not is_ratio))
+        yield found, slopes
         is_missing = is_missing & ~found
-        if side < 0 and not is_missing.any():
+        if side <= 0 and not is_missing.any():
             return
 
 

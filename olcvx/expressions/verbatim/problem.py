@@ -29,11 +29,15 @@ _BASE = 16.0
 _FAR = 1e7
 # An interior-point method takes time in the sixth power of a matrix's side, so SCS takes over.
 _LARGE_MATRIX = 1_000
+# Fill-in can make a solve take hours. One that is stopped decides nothing, unless it refutes.
+_SECONDS = 30.0
+# A problem with more variables gets one attempt.
+_LARGE = 10_000
 _LOGARITHMS = (cp.log, cp.log_det)
-_CLARABEL = {"solver": cp.CLARABEL, "time_limit": 60.0}
+_CLARABEL = {"solver": cp.CLARABEL, "time_limit": _SECONDS}
 _CLARABEL |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-10)
 _ATTEMPTS = [_CLARABEL, _CLARABEL | {"max_step_fraction": 0.8, "equilibrate_enable": False}]
-_SCS = {"solver": cp.SCS, "eps": 1e-9, "max_iters": 20_000, "time_limit_secs": 60.0}
+_SCS = {"solver": cp.SCS, "eps": 1e-9, "max_iters": 20_000, "time_limit_secs": _SECONDS}
 
 
 class Rival(NamedTuple):
@@ -79,6 +83,8 @@ class PlainProblem:
                 self._rules.append(cone.copy([self._affine(s.index, unit) for s in sides]))
         is_large = any(index.ndim > 1 and index.size > _LARGE_MATRIX for index in matrices)
         self.attempts = [_SCS] if is_large else [*_ATTEMPTS, _SCS]
+        if self._columns.size > _LARGE:
+            del self.attempts[1:]
 
     def _affine(self, index: Indices, unit: Any) -> cp.Expression:
         rows, scale = index.ravel("F"), np.broadcast_to(1 / unit, index.shape).ravel("F")
