@@ -92,10 +92,14 @@ def test_members_that_rounding_tells_apart_are_tied():
     assert_allclose(learner.shares, 0.5)
 
 
-def test_equal_costs_raise_no_numpy_warning():
+@pytest.mark.parametrize("cost", [[0, 1], [0, 0]])
+def test_a_short_memory_of_equal_costs_raises_no_numpy_warning(cost):
+    learner = ol.RFTL(
+        ol.simplex(2), ol.entropy, forgetting=0.01
+    )  # as Tracking's voters, but sooner
     with warnings.catch_warnings(action="error"):
-        run = ol.play(ol.Tracking(ol.simplex(2), ol.entropy), [[0, 1]] + [[1, 1]] * 1100)
-    assert np.isfinite(run.actions).all()
+        run = ol.play(learner, [[0, 1]] + [cost] * 158 + [[1, 0]] * 2)
+    assert run.actions[-1, 1] > 0.5
 
 
 @pytest.mark.parametrize(

@@ -127,6 +127,7 @@ def test_rows_that_are_out_of_step_with_the_losses_are_refused(name, costs):
 ADAPTED = {
     "tracking": lambda K: ol.Tracking(K, ol.entropy),
     "sleeping": lambda K: ol.Sleeping(ol.RFTL(K, ol.entropy)),
+    "switching": lambda K: ol.Switching(ol.RFTL(K, ol.entropy), cost=0.1),
     "budgeted": lambda K: ol.Budgeted(ol.RFTL(K, ol.entropy), budget=0.7),
     "parameter-free": ol.ParameterFree,
     "bandit": lambda K: ol.Bandit(K, 0),

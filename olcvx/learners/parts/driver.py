@@ -26,6 +26,8 @@ from olcvx.storage import State
 
 # δ is a difference of values of R, and a tight bound has to allow for their rounding.
 VALUE_ROUNDING = 1e-14
+# Forgetting takes Δ no lower than this share of a gradient, or dividing by Δ would overflow.
+_LEAST_WEIGHT = 1e-60
 # While Δ is 0, a δ below this share of the costs is rounding, and must not set the scale.
 _COST_ROUNDING = 1e-12
 # The reach is this share of the greatest distance from x_1.
@@ -196,6 +198,8 @@ class Driver:
             )
         if self.forgetting < 1:
             state, weight = state.faded(self.forgetting), state.rate.faded(weight, self.forgetting)
+            if weight:
+                weight = max(weight, _LEAST_WEIGHT * sqrt(varying.dot(varying)))
         past, state = state, rule.advance(state, varying)
         changes: dict[str, Any] = {"last_gradient": varying} if self.hints == "last" else {}
         if level is not None and self.form == "lazy":
