@@ -35,6 +35,7 @@ _UNSAID = (
 )
 # CVXPY keeps global state while it compiles.
 COMPILING = threading.RLock()
+_ONE = np.ones(1)
 
 
 class Compiler:
@@ -91,11 +92,12 @@ class Compiler:
         if (key := [value.tobytes() for value in own]) != self._values or self._program is None:
             by_id = {p.id: value for p, value in zip(self.parameters, own, strict=True)}
             inputs = [calculus.evaluate(n, by_id) if n.args else by_id[n.id] for n in self._inputs]
+            inputs = list(map(np.asarray, inputs))
             program = self._at(inputs) if self._patch is None else self._patch.at(inputs)
             if self._program is None or program.A is not self._program.A:
                 program.A.eliminate_zeros()
                 _require_finite(program)
-            elif np.isnan(program.b).any():
+            elif np.count_nonzero(np.isnan(program.b)):
                 _require_finite(program)
             self._program, self._values = program, key
         return self._program
@@ -166,7 +168,7 @@ class _Patch:
         # The map has a row for each entry of [−A | b], by columns, and a last column for constants.
         tensor = sp.coo_array(stuffed.A)
         column, row = np.divmod(tensor.row.astype(np.int64), program.b.size)
-        self._order = np.argsort([stuffed.param_id_to_col[twin.id] for twin in twins])
+        self._order = np.argsort([stuffed.param_id_to_col[twin.id] for twin in twins]).tolist()
         in_b, count = column == program.width, tensor.shape[1]
         self._b = row[in_b], tensor.col[in_b], tensor.data[in_b]
         self._moves_A = bool((tensor.col[~in_b] < count - 1).any())
@@ -179,9 +181,11 @@ class _Patch:
         self._starts = np.searchsorted(rows, np.arange(program.b.size + 1))
 
     def at(self, values: list[Array]) -> Program:
-        flat = np.concatenate([*(np.ravel(values[i], order="F") for i in self._order), [1.0]])
+        flat = np.concatenate([values[i].ravel("F") for i in self._order] + [_ONE])
         rows, columns, factors = self._b  # SciPy's product would take longer than a small step
-        b = np.bincount(rows, factors * flat[columns], self._program.b.size).astype(float)
+        b = np.bincount(rows, factors * flat[columns], self._program.b.size).astype(
+            float, copy=False
+        )
         if not self._moves_A:
             return self._program.with_limits(b)
         entries = self._A @ flat, self._indices, self._starts

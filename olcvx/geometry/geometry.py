@@ -152,15 +152,17 @@ class Geometry:
             weight = 0.0 if self.R is None else weight
             return self._current().step(cost, weight, extra, break_ties, start)
 
-    def compiled(self) -> CompiledStep | None:
+    def compiled(self, *, is_current: bool = False) -> CompiledStep | None:
         """`step` with a positive weight on R and no other term, for compiled code to call.
 
         It is None until `step` has taken such a step by a compiled method. It declines a step that
         it misses or that the certificate should see: then call `step`. Ask for it again after any
-        call of `step`, and whenever a Parameter may have moved.
+        call of `step`, and whenever a Parameter may have moved. `is_current` says that `version`
+        has just looked at them.
         """
         with self._lock:
-            return self._current().compiled() if self.penalty is None else None
+            stepper = self._stepper if is_current else self._current()
+            return stepper.compiled() if self.penalty is None else None
 
     @property
     def centre(self) -> Step:

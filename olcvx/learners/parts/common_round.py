@@ -157,6 +157,7 @@ class CommonRounds:
             paid=0.0,
         )
         self._before, self._has_acted = (state, book), False
+        self._version, self._has_level = book.version, game.level.any()
         kept = {k: v for k, v in vars(protocol).items() if k not in ("own", "book")}
         protocol.__dict__ = kept | {"stretch": self}
         return True
@@ -247,6 +248,7 @@ class CommonRounds:
             losses = tally.losses.plus_linear(game.summed_costs, 0.0)
             book = book.replace(
                 rounds=number,
+                version=self._version,
                 played=None,
                 last_round=Round(number, played.point, Linear(game.last_cost.copy())),
                 tally=tally._replace(
@@ -262,14 +264,14 @@ class CommonRounds:
 
     def _keeps_up(self) -> bool:
         """Follow the Parameters, where a move changes nothing but the leader."""
-        game, (state, book) = self._game, self._before
-        if (version := self._geometry.version) == book.version:
+        game = self._game
+        if (version := self._geometry.version) == self._version:
             return True
         needs_centre = game.is_greedy and game.scale > 0
         if self._has_acted or not (game.rounds and isnan(game.stability)) or needs_centre:
             return False
         try:
-            if game.level.any() or (step := self._geometry.compiled()) is None:
+            if self._has_level or (step := self._geometry.compiled(is_current=True)) is None:
                 return False
         except OlcvxError:  # the general round will raise it, with the round's number
             return False
@@ -278,7 +280,7 @@ class CommonRounds:
         if step.is_solved:
             game.leader.point[:], game.leader.gradient[:] = step.point, step.gradient
             game.leader.value, game.leader.gap = step.value, step.gap
-            self._before = state, book.replace(version=version)
+            self._version = version
         return step.is_solved
 
     def _back_off(self) -> bool:

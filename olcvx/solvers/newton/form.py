@@ -246,10 +246,13 @@ class Form:
 
     def moved(self, model: Model) -> "Form":
         """This form with new values of the Parameters, or a new one if they change its shape."""
-        given = [part.program(model) for part in self.parts]
-        is_new = any(one.A is not other.A for one, other in zip(given, self._given, strict=True))
-        if not all(map(_is_alike, given, self._given)):
-            return Form(model, self.parts)
+        given, is_new = self._given.copy(), False
+        for position, part in enumerate(self.parts):
+            if part.compiler.parameters:
+                before, given[position] = given[position], part.program(model)
+                is_new |= given[position].A is not before.A
+                if not _is_alike(given[position], before):
+                    return Form(model, self.parts)
         limits, rows = _limits(given), self._is_kept
         changed = limits != self._limits
         if is_new:
@@ -261,10 +264,10 @@ class Form:
                 self.A.data[self._entries] = entries[rows.repeat(lengths)]
         if np.count_nonzero(changed > (self._is_carried & np.isfinite(limits))):
             return Form(model, self.parts, (self.moving | changed) & np.isfinite(limits))
-        before, self._given, self._limits = self._given, given, limits
+        former, self._given, self._limits = self._given, given, limits
         self.b[self._rows] = limits[rows]
         for position, term in enumerate(given[1:]):
-            if term.q is not before[position + 1].q:
+            if term.q is not former[position + 1].q:
                 self.terms[position] = self._term(position + 1)
                 self.revision += 1
         self.revision += is_new and bool(differs.any())
@@ -287,7 +290,7 @@ def _limits(programs: list[Program]) -> Array:
 
 def _is_alike(one: Program, other: Program) -> bool:
     """Whether the two have their entries in the same places."""
-    return one is other or all(
+    return (one.A is other.A and one.P is other.P) or all(
         A is B
         or (
             A is not None
