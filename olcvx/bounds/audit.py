@@ -34,9 +34,9 @@ class _Growth(NamedTuple):
     tuned: str
 
 
-_RFTL = _Growth("2ηλT", "2λ·Σ η_t", "√(λST) + δ")
-_GREEDY = _Growth("ηTG²/(2σ)", "G²/(2σ)·Σ η_t", "G√(ST/σ) + δ")
-_HOEFFDING = _Growth("ηTB²/8", "B²/8·Σ η_t", "B√(ST)/2 + δ")
+_RFTL = _Growth("2ηλT", "2λ·Σ η_{t−1}", "√(λST) + δ_{max}")
+_GREEDY = _Growth("ηTG²/(2σ)", "G²/(2σ)·Σ η_{t−1}", "G√(ST/σ) + δ_{max}")
+_HOEFFDING = _Growth("ηTW²/8", "W²/8·Σ η_{t−1}", "W√(ST)/2 + δ_{max}")
 
 
 def audit(
@@ -51,8 +51,22 @@ def audit(
 ) -> Audit:
     """The proof of the learner's regret bound, step by step, with this run's numbers put in.
 
-    The comparator u is the point `against` of K, or else the best action. The other options are
-    those of `constants`.
+    Args:
+        run: The result of `play`, from its first round.
+        against: The comparator u, a point of K. Left out, it is the best fixed action.
+        D: A value to take on trust, as for `constants`.
+        lam: The same for λ.
+        sigma: The same for σ.
+        G: The same for G.
+        norm: 1 or 2, the norm that σ refers to.
+
+    Returns:
+        An `Audit`, which prints as a table.
+
+    Raises:
+        DeclarationError: The run is only a part of one, or its proof has no use for a constant.
+        InputError: `against` lies outside K.
+        UnboundedError: No fixed action is best, and `against` is left out.
 
     >>> import olcvx as ol
     >>> run = ol.play(ol.RFTL(ol.box(-1, 1), ol.euclidean, eta=0.1), [1, -1] * 50)
@@ -97,6 +111,12 @@ def _plays_as(learner: Learner, kind: type[Learner]) -> bool:
     return all(getattr(type(learner), part, None) is getattr(kind, part, None) for part in parts)
 
 
+def _is_scheduled_descent(learner: Learner) -> bool:
+    """Whether it is the textbook's gradient descent, at a rate that is a function of the round."""
+    driver = learner.protocol.driver
+    return bool(driver and not driver.is_anchored and callable(driver.options["eta"]))
+
+
 class _Proof:
     """Every proof here splits the regret into Σ δ_t and a term for the comparator."""
 
@@ -117,7 +137,11 @@ class _Proof:
         self._add("regret", "Σ f_t(x_t) − f_t(u)", regrets.sum())
         if self.term is None:
             return
+        # The bound's terms that are affine in u stand in `stability` and `slope` together.
+        slopes = [0 * self.u if each.slope is None else each.slope for each in self.record.entries]
+        self.slopes = np.diff(slopes, axis=0)
         self.deltas = np.diff([entry.stability for entry in self.record.entries])
+        self.deltas += np.sum(self.slopes * self.actions, axis=1)
         self.weights = np.array([entry.weight for entry in self.record.entries])
         # What joins the diameter term in every step: a head start, and a change of comparator.
         self.detour, self.offset = 0.0, self.term.offset
@@ -133,7 +157,13 @@ class _Proof:
                 f"The diameter terms include {self.offset:.6g} for what the learner had seen "
                 "before this run."
             )
-        self.carried = self.offset + self.detour
+        affine = float(np.sum(self.slopes * (self.u - self.actions)))
+        if self.slopes.any() and not _is_scheduled_descent(self.learner):
+            self.audit.notes.append(
+                f"The diameter terms include {affine:.6g} for the clipped outliers, which is "
+                "Σ (g_t − ĝ_t)·(x_t − u)."
+            )
+        self.carried = self.offset + self.detour + affine
         self.to_u = self.weights[-1] * self.term.size + self.carried
         if not np.isfinite(self.deltas.sum() + self.to_u):
             self.term = None
@@ -141,12 +171,12 @@ class _Proof:
     def _comparator_term(self, bound: float) -> ComparatorTerm | None:
         """What the comparator adds to Σ δ_t, unless the bound has further terms."""
         learner, (first, *_, last) = self.learner, self.record.entries
-        if last.slope is not first.slope:
+        if last.restarts != first.restarts or learner.K.is_discrete:
             return None
         if isinstance(learner, Regularized):
             states = self.start.protocol.own, learner.protocol.own
             return guarantee.comparator_term(learner.protocol.driver, learner, *states, self.u)
-        if not isinstance(learner, FTL | Discretized):
+        if not isinstance(learner, FTL | Discretized) or last.slope is not first.slope:
             return None
         size = log(learner.state.total.size) if isinstance(learner, Discretized) else 0.0
         return ComparatorTerm(size, bound - last.stability + first.stability - last.weight * size)
@@ -236,8 +266,8 @@ class _Proof:
         self._by_hoeffding(max(loss.spread for loss in losses), self.learner.state.total.size)
 
     def _by_hoeffding(self, spread: float, count: int) -> None:
-        B = Constant("B", spread, "exact", "the widest range of one round's losses")
-        self.audit.used = [B, Constant("N", count, "exact", "the number of actions")]
+        W = Constant("W", spread, "exact", "the widest range of one round's losses")
+        self.audit.used = [W, Constant("N", count, "exact", "the number of actions")]
         self._theorem(spread**2 / 8, _HOEFFDING, log(count), "ln N")
 
     def regularized(self) -> None:
@@ -248,11 +278,14 @@ class _Proof:
         linear = audit.by_round["linear"] = np.sum(gradients * (self.actions - self.u), axis=1)
         audit.by_round["delta"] = self.deltas
         self._add("convexity", "Σ g_t·(x_t − u)", linear.sum() + self.detour)
+        if _is_scheduled_descent(learner):
+            self._descent(gradients)
+            return
         is_greedy = isinstance(learner, PrimalDual) and not learner.lazy
         size = "B(u‖x_1)" if is_greedy else "(R(u) − min R)"
         self._lemma("the run's bound", f"Σ δ_t + {size}/η", self.deltas)
         if not isinstance(learner.state.rate, Given | Tuned):
-            audit.notes.append("On an unbounded K the run's own bound is the theorem.")
+            audit.notes.append("On an unbounded K, D is infinite, so the audit ends here.")
         elif isinstance(learner, RandomizedWeightedMajority):
             self._by_hoeffding(float(np.ptp(gradients, axis=1).max()), gradients.shape[1])
         elif is_greedy:
@@ -270,6 +303,25 @@ class _Proof:
             audit.used = [found.D, found.lam]
             self._theorem(found.lam.value and 2 * found.lam.value, _RFTL, *self._D(), size)
 
+    def _descent(self, gradients: Array) -> None:
+        """Gradient descent under a schedule pays for each rise of the weight at its own action."""
+        rises, start = np.diff(self.weights), self.record.geometry.centre.point
+        # What `deltas` holds beside δ_t is that rise's divergence from x_1, less the one from x_t.
+        deltas = self.deltas + rises * np.sum((self.actions - start) ** 2, axis=1) / 2
+        self.to_u += self.deltas.sum() - deltas.sum()
+        self.audit.by_round["delta"], size = deltas, "Σ (Δ_t − Δ_{t−1})·B(u‖x_t)"
+        self._lemma("the run's bound", f"Σ δ_t + {size}", deltas)
+        G = float(np.linalg.norm(gradients, axis=1).max())
+        rho = float(np.linalg.norm(self.actions - self.u, axis=1).max())
+        self.audit.used = [
+            Constant("G", G, "exact", "the largest 2-norm of a gradient"),
+            Constant("ρ", rho, "exact", "the furthest x_t is from u"),
+        ]
+        self._limit(G**2 / (2 * self.weights[1:]))
+        total = self.audit.by_round["limit"].sum()
+        self._add_terms("per-round limit", f"G²/2·Σ η_t + {size}", total, self.to_u)
+        self._add_terms("theorem", "G²/2·Σ η_t + ρ²/(2η_T)", total, self.weights[-1] * rho**2 / 2)
+
     def _D(self) -> tuple[float | None, str]:
         assert self.audit.constants is not None
         return self.audit.constants.D.value, "D"
@@ -286,7 +338,7 @@ class _Proof:
             largest = max(float(self.deltas.max()), 0.0)
             audit.used += [
                 Constant("S", rate.scale, "exact", "the scale of the self-tuned rate"),
-                Constant("δ", largest, "exact", "the largest δ_t"),
+                Constant("δ_{max}", largest, "exact", "the largest δ_t"),
             ]
             if factor is not None:
                 total = sqrt(2 * factor * rate.scale * self.T) + largest

@@ -37,9 +37,9 @@ def guessing_vectors(T: int) -> Guarantee:
 def weighted_majority(
     T: int, *, n: int, loss_range: float = 1.0, eta: float | None = None
 ) -> Guarantee:
-    """ln n / η + ηTB²/8, where each round's n losses lie within B = `loss_range` of each other.
+    """ln n / η + ηTW²/8, where each round's n losses lie within W = `loss_range` of each other.
 
-    It bounds the expected regret. The best η is √(8 ln n / T) / B, which gives B√(T ln n / 2).
+    It bounds the expected regret. The best η is √(8 ln n / T) / W, which gives W√(T ln n / 2).
 
     >>> [round(part, 3) for part in weighted_majority(1000, n=10)]
     [33.931, 0.136]
@@ -61,7 +61,7 @@ def grid(
     """Weighted majority on the centres of ⌈G/ε⌉^d cells of [0, 1]^d, that is, at spacing ε/G.
 
     G bounds the losses' partial derivatives. The bound is against the best grid point, and at the
-    best η is below B√(T d ln⌈G/ε⌉). Against the `whole_cube` it is greater by Tdε/2.
+    best η is below W√(T d ln⌈G/ε⌉). Against the `whole_cube` it is greater by Tdε/2.
 
     >>> round(grid(1000, d=2, G=1, epsilon=0.1).bound, 1)
     48.0
