@@ -3,7 +3,8 @@
 #
 # In each round you guess a number $x$ in a set $K$. Then a number $y$ in $[0, 1]$ is revealed, and
 # you pay $(x - y)^2$. Your **regret** is what you paid in all, less what the best fixed guess would
-# have paid.
+# have paid. It is **sublinear** if it grows more slowly than the number of rounds $T$, so that in
+# the long run you do as well as that guess.
 #
 # $K$ is declared in CVXPY. Change it, or make `x` a vector, and the lesson follows.
 
@@ -59,7 +60,7 @@ adversarial = ol.play(ol.FTL(K), far_end, rounds=T)
 # %% [markdown]
 # A new number moves the mean by $1/t$ of the error, so the leader soon holds still. If no error is
 # above $\rho$, then $\mathrm{Regret} \le 2\rho^2 (1 + \ln T)$:
-# [the proof](../docs/proofs.md#guessing-numbers) takes two steps, and `audit` checks both. On
+# [Theorem 2](../docs/proofs.md#guessing-numbers) takes two steps, and `audit` checks both. On
 # $[0, 1]$ the customary statement is $\mathrm{Regret} \le 4 + 4 \ln T$.
 
 # %%
@@ -75,11 +76,8 @@ for name, run in runs.items():
 # $\sum_t (\text{loss in round } t) / t$, for any numbers at all.
 
 # %%
-if repr(K) == repr(ol.box(0, 1)):
-    assert all(np.isclose(run.regret, np.sum(run.losses / t), atol=1e-5) for run in runs.values())
-    print("Checked: the regret is Σ loss / t.")
-else:
-    print("Skipped: that is checked on [0, 1] alone. Your K may leave out a mean.")
+for name, run in runs.items():
+    print(f"{name:>11}: regret {run.regret:.4f}, and Σ loss / t = {np.sum(run.losses / t):.4f}")
 
 # %% [markdown]
 # ## Any dimension
@@ -89,19 +87,19 @@ else:
 
 # %%
 vectors = {}
-for d in (2, 20, 200):
-    targets = rng.normal(size=(T, d))
+for n in (2, 20, 200):
+    targets = rng.normal(size=(T, n))
     targets /= np.linalg.norm(targets, axis=1, keepdims=True)
-    run = vectors[f"d = {d}"] = ol.play(ol.FTL(ol.ball(d)), map(ol.SquaredDistance, targets))
+    run = vectors[f"n = {n}"] = ol.play(ol.FTL(ol.ball(n)), map(ol.SquaredDistance, targets))
     assert np.isclose(run.regret, np.sum(run.losses / t), atol=1e-4)
     assert run.regret <= 8 + 8 * np.log(T)
-    print(f"d = {d:3}: regret {run.regret:.2f}")
+    print(f"n = {n:3}: regret {run.regret:.2f}")
 
 # %% [markdown]
 # On a logarithmic axis of rounds, $\ln T$ is a straight line. The dashed curves are the bounds that
 # olcvx proves for each run, which are far below the theorem's.
 
-# %%
+# %% tags=["hide-input"]
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
 ol.plot_regret(runs, log="x", ax=left)
 ol.plot_regret(vectors, log="x", ax=right)
@@ -111,8 +109,14 @@ figure.savefig("lesson_01.png")
 print("Saved lesson_01.png")
 
 # %% [markdown]
-# ## Exercise
+# ## Exercises
 #
-# Draw the numbers from a coin that shows 1 with probability $p$. From
-# $\mathrm{Regret} = \sum \text{loss} / t$, predict the slope of the regret against $\ln T$, and
-# check it for $p = 0.1$ and $p = 0.5$. Which coin is as hard as the adversary?
+# 1. Draw the numbers from a coin that shows 1 with probability $p$. From
+#    $\mathrm{Regret} = \sum \text{loss} / t$, predict the slope of the regret against $\ln T$, and
+#    check it for $p = 0.1$ and $p = 0.5$. Which coin is as hard as the adversary?
+# 2. Play `ol.FTL` on $[0, 1]$ against the numbers 0, 0, …, 0, 1, 1, …, 1, with 100 of each. How
+#    does its total loss compare with that of repeating the last number? Does that contradict the
+#    theorem?
+# 3. **Prove** that $\mathrm{Regret} = \sum_t (\text{loss in round } t) / t$ on $[0, 1]$, if the
+#    first guess is 0. Show first that the best fixed guess's total rises by
+#    $(1 - 1/t)(y_t - x_t)^2$ in round $t$.

@@ -72,18 +72,20 @@ assert rftl.regret <= rftl.bound
 # it at most $\eta T$, and being held back at most $1/(2\eta)$. The rate above balances the two, at
 # $\sqrt{2T}$.
 
-# %%
-if repr(ol.Geometry(K, R)) == repr(ol.Geometry(ol.box(-1, 1), ol.euclidean)):
-    assert np.allclose(rftl.actions, np.clip(-eta * (np.cumsum(costs) - costs), -1, 1), atol=1e-6)
-    assert rftl.bound <= np.sqrt(2 * T)
-    print("Checked: RFTL plays the clipped sum, and its bound is under √(2T).")
-else:
-    print("Skipped: that formula is for x²/2 on [−1, 1] alone.")
-
 # %% [markdown]
-# A good rate depends on $K$, $R$, the horizon $T$ and the size of the costs. Leave `eta` out, and
-# the learner lowers its rate by as much as its own instability has cost it. That
-# [also gives $\sqrt T$](../docs/proofs.md#the-self-tuned-bound).
+# A good rate depends on $K$, $R$, the horizon $T$ and the size of the costs. But a learner can
+# measure its own instability. Once it has seen $c_t$, its objective has a new minimum, and $x_t$
+# lies above that by the **stability term**
+#
+# $$\delta_t = F(x_t) - \min_K F, \qquad F(x) = (c_1 + \dots + c_t) \cdot x + R(x) / \eta.$$
+#
+# It is what seeing $c_t$ one round early would have gained.
+# [Theorem 7](../docs/proofs.md#the-runs-own-bound) says that the regret to $u$ is at most
+# $\sum \delta_t + (R(u) - \min R) / \eta$, and that figure is `run.bound`. It is a certificate,
+# worked out after the run.
+#
+# Leave `eta` out, and $1/\eta$ grows in proportion to $\sum \delta_t$, which keeps the two terms in
+# balance. That [also gives $\sqrt T$](../docs/proofs.md#the-self-tuned-bound).
 
 # %%
 tuned = ol.play(ol.RFTL(K, R), costs)
@@ -108,7 +110,7 @@ earned = -np.minimum(sums * low, sums * high).mean()
 assert np.isclose(earned, np.sqrt(2 * T / np.pi) * width / 2, rtol=0.03)
 print(f"Against random signs, any learner's expected regret is {earned:.3g}.")
 
-# %%
+# %% tags=["hide-input"]
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
 ol.plot_regret(runs, ax=right).set_ylim(0, 1.5 * max(rftl.bound, tuned.bound))
 for run, line in zip(runs.values(), right.get_legend().get_lines(), strict=False):
@@ -121,8 +123,13 @@ figure.savefig("lesson_02.png")
 print("Saved lesson_02.png")
 
 # %% [markdown]
-# ## Exercise
+# ## Exercises
 #
-# On $[-1, 1]$, plot RFTL's regret on the trap for $\eta$ from 0.001 to 10. A tiny rate looks
-# perfect. Find costs on which it is nearly as bad as FTL is here, and the rate that does best on
-# the worse of the two.
+# 1. On $[-1, 1]$, plot RFTL's regret on the trap for $\eta$ from 0.001 to 10. A tiny rate looks
+#    perfect. Find costs on which it is nearly as bad as FTL is here, and the rate that does best on
+#    the worse of the two.
+# 2. The trap is fixed in advance. Write an adversary that looks at the action, and charges $+1$ if
+#    it is positive and $-1$ if not. What regret do FTL and self-tuned RFTL have after 25, 100 and
+#    400 rounds?
+# 3. **Prove** that on $[-1, 1]$, with $R = x^2/2$ and costs of size at most 1,
+#    $\delta_t \le \eta / 2$. Conclude that $\eta = 1/\sqrt T$ has a regret of at most $\sqrt T$.

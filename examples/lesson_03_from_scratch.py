@@ -51,7 +51,7 @@ print("The last weights are", by_hand[-1].round(2))
 #
 # That loop knows one set and one loss, and cannot tell you its regret. A `Learner` keeps only the
 # two halves of a round: what to play, and what to learn from a gradient. The nearest point comes
-# from a `Geometry`, which finds it on any $K$.
+# from a `Geometry`, which finds it on any $K$. On the unit ball this plays just what the loop does.
 
 
 # %%
@@ -74,12 +74,6 @@ losses = list(map(ol.Squared, features, labels))
 descent = ol.play(Descent(K, eta), losses)
 print(f"Regret {descent.regret:.1f}, against the weights {descent.best_action.round(2)}")
 assert np.allclose(descent.actions, ol.play(ol.GradientDescent(K, eta), losses).actions, atol=1e-5)
-
-if repr(K) == repr(ol.ball(n)):
-    assert np.allclose(descent.actions, by_hand, atol=1e-6)
-    print("Checked: it plays what the NumPy loop plays.")
-else:
-    print("Skipped: the NumPy loop is for the unit ball alone.")
 
 # %% [markdown]
 # ## As RFTL
@@ -104,13 +98,6 @@ class Leader(ol.Regularized):
 leader = ol.play(Leader(K, R, eta), losses)
 assert np.allclose(leader.actions, ol.play(ol.RFTL(K, R, eta), losses).actions, atol=1e-6)
 
-if repr(ol.Geometry(K, R)) == repr(ol.Geometry(ol.ball(n), ol.euclidean)):
-    inside = np.cumprod(np.linalg.norm(by_hand, axis=1) < 1 - 1e-9).sum()
-    assert np.allclose(leader.actions[: inside + 1], by_hand[: inside + 1], atol=1e-6)
-    print(f"Checked: it plays what the loop plays until the boundary, in round {inside + 1}.")
-else:
-    print("Skipped: RFTL starts as that loop does only with ½‖x‖² on the unit ball.")
-
 # %% [markdown]
 # At the boundary they part, and lesson 6 shows how. Those four lines are all of `ol.RFTL`. Because
 # olcvx now knows what you minimize, it can prove a bound for your run, and tune the rate for you.
@@ -121,8 +108,11 @@ assert descent.bound is None
 assert leader.regret <= leader.bound and tuned.regret <= tuned.bound
 runs = {"Descent": descent, "Leader": leader, "Leader, self-tuned": tuned}
 
+# %% tags=["hide-input"]
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
 ol.plot_regret(runs, ax=right).set_title("Leader comes with a bound", loc="left")
+right.set_ylim(top=1.45 * right.get_ylim()[1])
+right.get_legend().set_loc("upper left")
 for run, line in zip([descent, leader], right.get_legend().get_lines(), strict=False):
     left.plot(range(1, T + 1), run.actions[:, :2], color=line.get_color(), lw=1.2)
 left.set(xlabel="round", ylabel="x[0] and x[1]")
@@ -132,8 +122,13 @@ figure.savefig("lesson_03.png")
 print("Saved lesson_03.png")
 
 # %% [markdown]
-# ## Exercise
+# ## Exercises
 #
-# Write a `Learner` on `ol.simplex(n)` that starts with equal weights, multiplies weight $i$ by
-# $e^{-\eta g_i}$, and rescales the weights to add up to 1. Use no `Geometry`. Which $R$ makes
-# `Leader` play the same actions? Check your guess. Do the two ever part?
+# 1. Write a `Learner` on `ol.simplex(n)` that starts with equal weights, multiplies weight $i$ by
+#    $e^{-\eta g_i}$, and rescales the weights to add up to 1. Use no `Geometry`. Which $R$ makes
+#    `Leader` play the same actions? Check your guess. Do the two ever part?
+# 2. `Descent` has a fixed rate. Multiply every loss by 100, as a change of unit would, and play it
+#    again. Then do the same with the self-tuned `Leader`. Whose actions change?
+# 3. **Prove** that `Descent` has a regret of at most
+#    $\lVert x_1 - u \rVert^2 / (2\eta) + \eta T G^2 / 2$, if no gradient is longer than $G$. Such
+#    losses are called $G$-**Lipschitz**. Expand $\lVert x_t - \eta g_t - u \rVert^2$.

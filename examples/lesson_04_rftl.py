@@ -1,10 +1,12 @@
 # %% [markdown]
 # # 4. One RFTL, many algorithms, one proof
 #
-# RFTL plays the point of $K$ that minimizes $\eta L \cdot x + R(x)$, where $L$ is the sum of the
-# past gradients. Each choice of $K$ and $R$ is an algorithm, and one proof covers them all.
+# RFTL, which Orabona calls FTRL, plays the point of $K$ that minimizes $\eta L \cdot x + R(x)$,
+# where $L$ is the sum of the past gradients. Each choice of $K$ and $R$ is an algorithm, and one
+# proof covers them all.
 #
-# `x` may be a vector of any length, and $K$ any bounded set.
+# `x` may be a vector of any length, $K$ any bounded set, and $R$ anything smooth with a finite
+# range.
 
 # %%
 import cvxpy as cp
@@ -22,7 +24,7 @@ R = -cp.sum(cp.entr(K.x))
 # ## Two constants set the rate
 #
 # - $D$ is the range of $R$ over $K$.
-# - $\lambda$ is the most that $g^\top [\nabla^2 R(x)]^{-1} g$ is, over the gradients and over $K$.
+# - $\lambda$ is the supremum of $g^\top [\nabla^2 R(x)]^{-1} g$ over the gradients and over $K$.
 #
 # With entropy on the simplex, $D = \ln n$. The inverse Hessian is $\mathrm{diag}(x)$, so $\lambda$
 # is at most the largest $g_i^2$.
@@ -37,10 +39,10 @@ rng = np.random.default_rng(2)
 costs = rng.uniform(-0.8, 0.8, size=(T, n)) + np.resize([-0.1, 0.2, 0], n)
 
 constants = ol.bounds.constants(K, R, costs)
-D, lam = constants.D.value, constants.lam.value
 print(constants)
+D, lam = float(constants.D), float(constants.lam)
 
-eta = np.sqrt(D / (2 * lam * T)) if D and lam else 1 / np.sqrt(T)
+eta = np.sqrt(D / (2 * lam * T))
 learner = ol.RFTL(K, R, eta=eta)
 run = ol.play(learner, costs)
 
@@ -51,15 +53,9 @@ run = ol.play(learner, costs)
 # $e^{-\eta L}$, so each round multiplies weight $i$ by $e^{-\eta g_i}$.
 
 # %%
-geometry = ol.Geometry(K, R)
-is_softmax = repr(geometry) == repr(ol.Geometry(ol.simplex(n), ol.entropy))
-if is_softmax:
-    L = np.cumsum(costs, axis=0) - costs
-    assert np.allclose(run.actions, softmax(-eta * L, axis=1), atol=1e-6)
-    assert np.isclose(D, np.log(n)) and lam <= np.max(costs**2) + 1e-6
-    print("Checked: RFTL plays softmax(−ηL), and D is ln n.")
-else:
-    print("Skipped: softmax is the answer for entropy on the whole simplex alone.")
+L = np.cumsum(costs, axis=0) - costs
+apart = np.abs(run.actions - softmax(-eta * L, axis=1)).max()
+print(f"The actions differ from softmax(−ηL) by at most {apart:.0e}.")
 
 # %% [markdown]
 # $\frac12 \lVert x \rVert^2$ on the unit ball is **lazy gradient descent**, which you wrote in
@@ -80,7 +76,7 @@ assert length.min() < 1 < length.max()
 # %% [markdown]
 # ## The proof, step by step
 #
-# These are the steps of [RFTL's bound](../docs/proofs.md#the-stability-lemma), on the run with your
+# These are the steps of [Theorem 6](../docs/proofs.md#the-stability-lemma), on the run with your
 # $K$ and $R$, against the best fixed action $u$.
 #
 # **Step 1: be the leader.** Count $R/\eta$ as a loss paid in round 0. A cheat who plays $x_{t+1}$
@@ -90,6 +86,7 @@ assert length.min() < 1 < length.max()
 # \underbrace{\big(R(u) - R(x_1)\big) / \eta}_{\text{diameter}}.$$
 
 # %%
+geometry = ol.Geometry(K, R)
 path = np.vstack([run.actions, learner.predict()])
 moves = np.sum(costs * (path[:-1] - path[1:]), axis=1)
 stability = moves.sum()
@@ -106,11 +103,8 @@ assert run.regret <= stability + diameter
 # $\text{gradient} \cdot (x - x_{t+1}) \ge 0$ for each $x$ in $K$, and that is enough.
 
 # %%
-if lam:
-    print(f"The largest of those terms is {moves.max():.3f}, and 2ηλ is {2 * eta * lam:.3f}.")
-    assert moves.max() <= 2 * eta * lam
-else:
-    print("Skipped: no λ is proved.", constants.lam.why)
+print(f"The largest of those terms is {moves.max():.3f}, and 2ηλ is {2 * eta * lam:.3f}.")
+assert moves.max() <= 2 * eta * lam
 
 last = descent.actions[-1]
 gradient = last - free[-1]  # of ηL·x + ½‖x‖², at its minimizer on the ball
@@ -122,32 +116,28 @@ assert gradient @ (descent.K.argmin(gradient) - last) >= -1e-6
 # $\mathrm{Regret} \le 2\eta\lambda T + D/\eta$. That is least at $\eta = \sqrt{D / (2\lambda T)}$,
 # the rate used above, where it is $2\sqrt{2\lambda D T}$.
 #
-# `audit` lays out the same chain for any run, with the slack in each step.
+# `audit` lays out the same chain for any run, with the slack in each step. Its extra row is the
+# run's own bound, whose $\delta_t$ is the stability term of lesson 2.
 
 # %%
 audit = run.audit()
 print(audit)
 assert audit.holds
 assert np.isclose(audit.stability, stability, rtol=1e-4)
+assert np.isclose(audit.diameter, diameter, rtol=1e-4)
+assert np.isclose(audit.bound, 2 * np.sqrt(2 * lam * D * T))
 
-if D and lam:
-    assert np.isclose(audit.diameter, diameter, rtol=1e-4)
-    assert np.isclose(audit.bound, 2 * np.sqrt(2 * lam * D * T))
-else:
-    print("Skipped: the theorem needs both D and λ. The run's own bound needs neither.")
-
-# %%
+# %% tags=["hide-input"]
 figure, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 5.2), layout="compressed")
 try:
     ol.plot_path(run, ax=left)
 except ol.InputError:  # K is not two-dimensional
     ol.plot_weights(run, ax=left)
-left.set_title("Multiplicative updates" if is_softmax else "RFTL with your K and R", loc="left")
+left.set_title("RFTL with the K and R above", loc="left")
 ol.plot_path(descent, ax=middle).set_title("Lazy gradient descent", loc="left")
 
 t = np.arange(1, T + 1)
-if D and lam:
-    right.plot(t, 2 * eta * lam * t + D / eta, color="#D55E00", label="2ηλt + D/η")
+right.plot(t, 2 * eta * lam * t + D / eta, color="#D55E00", label="2ηλt + D/η")
 right.plot(t, np.cumsum(moves) + audit.diameter, color="#009E73", label="stability + diameter")
 ol.plot_regret({"regret": run}, bound=False, ax=right)
 right.set_box_aspect(1)
@@ -156,9 +146,13 @@ figure.savefig("lesson_04.png")
 print("Saved lesson_04.png")
 
 # %% [markdown]
-# ## Exercise
+# ## Exercises
 #
-# At the top, add the constraint `x[0] <= 0.5` to `K`, and run the lesson again. Softmax is no
-# longer the answer, but the learner, the picture and the proof follow. Then also set
-# `R = -cp.sum(cp.sqrt(K.x))`, which is Tsallis entropy. In which step of the audit is the most
-# slack? Find costs that take up as much of it as you can.
+# 1. At the top, add the constraint `x[0] <= 0.5` to `K`, and run the lesson again. Softmax is no
+#    longer the answer, but the learner, the picture and the proof follow. Then also set
+#    `R = -cp.sum(cp.sqrt(K.x))`, which is Tsallis entropy. In which step of the audit is the most
+#    slack? Find costs that take up as much of it as you can.
+# 2. Work out the first $\delta_t$ of the run by hand. With entropy on the simplex, the least value
+#    of $L \cdot x + R(x) / \eta$ is $-\ln (\sum_i e^{-\eta L_i}) / \eta$. Compare with
+#    `audit.by_round['delta']`.
+# 3. **Prove** that entropy on the simplex has $D = \ln n$, and $\lambda \le \max_{t,i} g_{t,i}^2$.

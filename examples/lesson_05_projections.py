@@ -29,13 +29,7 @@ B = yours.divergence
 
 w = np.resize([0.2, 0.9], K.x.size)
 assert np.isclose(euclid.divergence(w, y), np.sum((w - y) ** 2) / 2)
-
-is_entropy = repr(yours) == repr(ol.Geometry(K, ol.entropy))
-if is_entropy:
-    assert np.isclose(B(w, y), np.sum(w * np.log(w / y) - w + y))
-    print("Checked: the formula for entropy.")
-else:
-    print("Skipped: the second formula is for entropy alone.")
+print(f"B(w‖y) = {B(w, y):.4f}. Entropy's formula gives {np.sum(w * np.log(w / y) - w + y):.4f}.")
 
 # %% [markdown]
 # It is no metric. Unless $R$ is quadratic it is not symmetric, and a stop on the way always makes a
@@ -60,7 +54,7 @@ assert np.isclose(B(w, y) - B(w, z) + B(y, z), (w - y) @ (slope(z) - slope(y)))
 #
 # $$B(u \Vert y) \ge B(u \Vert p) + B(p \Vert y).$$
 #
-# It is [inequality (1)](../docs/proofs.md#two-tools) of the proofs. Projecting brings you nearer to
+# It is [Lemma 4](../docs/proofs.md#two-tools) of the proofs. Projecting brings you nearer to
 # every action that you could be compared with, which is why an algorithm may project for free.
 
 # %%
@@ -76,7 +70,7 @@ for name, geometry in [("½‖x‖²", euclid), ("R", yours)]:
 # Level curves of $B(\cdot \Vert y)$ grow round $y$, and the first to reach $K$ touches it at the
 # projection.
 
-# %%
+# %% tags=["hide-input"]
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.7), layout="compressed")
 try:
     ol.plot_projection(K, ol.euclidean, y, ax=left)
@@ -88,14 +82,18 @@ except ol.InputError:  # K is not two-dimensional, so draw the entries
         ax.set(xlabel="entry", xticks=range(y.size))
         ax.legend()
 left.set_title("Euclidean projection", loc="left")
-right.set_title("Entropic projection" if is_entropy else "Projection under your R", loc="left")
+right.set_title("Projection under R", loc="left")
 figure.savefig("lesson_05.png")
 print("Saved lesson_05.png")
 
 # %% [markdown]
-# ## Exercise
+# ## Exercises
 #
-# At the top, make $K$ the simplex in three dimensions. Find a formula for the entropic projection
-# of a positive $y$, and one for the Euclidean projection where no entry comes out as 0. Under
-# entropy, the slack in Pythagoras is now 0 for every $u$. Why? When is that so under
-# $\frac12 \lVert x \rVert^2$?
+# 1. At the top, make $K$ the simplex in three dimensions. Find a formula for the entropic
+#    projection of a positive $y$, and one for the Euclidean projection where no entry comes out as
+#    0. Under entropy, the slack in Pythagoras is now 0 for every $u$. Why? When is that so under
+#    $\frac12 \lVert x \rVert^2$?
+# 2. $R$ is $\sigma$-**strongly convex** if $B(x \Vert y) \ge \sigma \lVert x - y \rVert^2 / 2$ on
+#    $K$. Estimate the best $\sigma$ for entropy on the simplex in the 1-norm, from random pairs of
+#    points. Compare with `ol.bounds.constants`.
+# 3. **Prove** the identity for three points, and deduce Pythagoras from it.

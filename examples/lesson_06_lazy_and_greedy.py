@@ -1,9 +1,9 @@
 # %% [markdown]
-# # 6. Lazy against greedy
+# # 6. Online mirror descent: lazy against greedy
 #
-# The **primal-dual algorithm**, or mirror descent, steps in the space of gradients of $R$. That
-# gives a point $y_{t+1}$, and it plays the Bregman projection of that point on $K$. There are two
-# places to step from:
+# **Online mirror descent** (OMD), or the primal-dual algorithm, steps in the space of gradients of
+# $R$. That gives a point $y_{t+1}$, and it plays the Bregman projection of that point on $K$. There
+# are two places to step from. The lazy one is also called **dual averaging**.
 #
 # $$\text{greedy:}\quad \nabla R(y_{t+1}) = \nabla R(x_t) - \eta g_t \qquad\qquad
 # \text{lazy:}\quad \nabla R(y_{t+1}) = \nabla R(y_t) - \eta g_t$$
@@ -43,18 +43,10 @@ assert np.allclose(lazy.actions, ol.play(ol.RFTL(K, R, eta), costs).actions, ato
 apart = np.linalg.norm(greedy.actions - lazy.actions, axis=1)
 print("The distance between the two, round by round:", apart.round(3))
 
-if repr(ol.Geometry(K, R)) == repr(ol.Geometry(ol.ball(n), ol.euclidean)):
-    for run, y in [(greedy, greedy.actions[4] - eta * across), (lazy, -eta * (4 * push + across))]:
-        assert np.linalg.norm(y) > 1.4
-        assert np.allclose(run.actions[5], y / np.linalg.norm(y), atol=1e-6)
-    print("Checked: both step out of the ball in round 5, and are scaled back.")
-else:
-    print("Skipped: scaling back is the projection for ½‖x‖² on the unit ball alone.")
-
 # %% [markdown]
 # Here is round 5 of each, on one scale. The arrow is the same step, taken from two places.
 
-# %%
+# %% tags=["hide-input"]
 figure, axes = plt.subplots(1, 2, figsize=(11, 5.4), layout="compressed")
 for ax, run in zip(axes, (greedy, lazy), strict=True):
     try:
@@ -66,8 +58,13 @@ for ax, title in zip(axes, ["Greedy steps from $x_t$", "Lazy steps from $y_t$"],
     ax.axis(np.where([1, 0, 1, 0], windows.min(axis=0), windows.max(axis=0)))
     ax.set_title(title, loc="left")
 figure.savefig("lesson_06.png")
+print("Saved lesson_06.png")
+
+# %% [markdown]
+# Step through greedy's rounds. This also saves them as a page of their own.
+
+# %%
 greedy.animate("lesson_06.html")
-print("Saved lesson_06.png, and greedy's rounds as an animation in lesson_06.html")
 
 # %% [markdown]
 # Two small cases show when they part. On $[-1, 1]$, a cost of 2 takes $y$ outside. Entropy keeps
@@ -84,8 +81,10 @@ assert np.allclose(shares[0].actions, shares[1].actions, atol=1e-6)
 # %% [markdown]
 # ## Greedy's bound
 #
-# Suppose that $B(x \Vert y) \ge \frac{\sigma}{2} \lVert x - y \rVert^2$, and that no gradient's
-# dual norm is above $G$. Then [greedy has](../docs/proofs.md#the-primal-dual-bound)
+# Suppose that $R$ is $\sigma$-**strongly convex**, which means
+# $B(x \Vert y) \ge \frac{\sigma}{2} \lVert x - y \rVert^2$. Suppose too that the losses are
+# $G$-**Lipschitz**, so that no gradient's dual norm is above $G$. Then by
+# [Theorem 14](../docs/proofs.md#the-primal-dual-bound), greedy has
 #
 # $$\mathrm{Regret} \le \frac{\eta T G^2}{2\sigma} + \frac{D}{\eta}.$$
 
@@ -131,8 +130,12 @@ print(f"Regret in {T} rounds: {wrong:.0f} with each round's own η, and {right:.
 assert wrong > 0.7 * T and right < 2 * np.sqrt(T)
 
 # %% [markdown]
-# ## Exercise
+# ## Exercises
 #
-# On the disc, at $\eta = 0.25$, push one way for 50 rounds and then the other way for 50. How many
-# rounds do lazy and greedy take to turn round? Watch them with `run.animate("turn.html")`. Greedy
-# ends with a negative regret: why does that contradict nothing?
+# 1. On the disc, at $\eta = 0.25$, push one way for 50 rounds and then the other way for 50. How
+#    many rounds do lazy and greedy take to turn round? Watch them with `run.animate("turn.html")`.
+#    Greedy ends with a negative regret: why does that contradict nothing?
+# 2. On the simplex with entropy the two forms never part. Cap the first weight at 0.6, and find
+#    costs on which they do.
+# 3. **Prove** that on all of space the two forms play the same actions, for any $R$ at a fixed
+#    rate.

@@ -99,7 +99,7 @@ bills = {"best fixed plan": best, "RFTL": run.total_loss, "yesterday's best": ch
 for name, bill in bills.items():
     print(f"{name:>16} earns {-bill / days:5.1f} cents a day")
 
-# %%
+# %% tags=["hide-input"]
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
 left.bar(hours + 1, run.best_action, 1.8, color="#DDE2E7", label="best fixed plan")
 for day, color in [(2, "#E69F00"), (days, "#0072B2")]:
@@ -129,9 +129,13 @@ print(f"The plan bought {before:.1f} kWh a day, and with the smaller battery buy
 assert K.contains(learner.predict())
 
 # %% [markdown]
-# ## Exercise
+# ## Exercises
 #
-# Add two rules to `K`. At 20:00 the battery must still hold 5 kWh, in case of a blackout. And from
-# one block to the next, `x` may change by at most 3. What does each cost the best fixed plan, in
-# cents a day? Then let the battery lose a tenth of what it is charged with. That is not linear in
-# `x`: can you still write it as a convex set?
+# 1. Add two rules to `K`. At 20:00 the battery must still hold 5 kWh, in case of a blackout. And
+#    from one block to the next, `x` may change by at most 3. What does each cost the best fixed
+#    plan, in cents a day? Then let the battery lose a tenth of what it is charged with. That is not
+#    linear in `x`: can you still write it as a convex set?
+# 2. The first plan minimizes $R$. Declare an $R$ that starts from the best plan at the usual
+#    prices. How much regret does it save over the first 20 days?
+# 3. **Prove** that $K$ is convex, though it is only the shadow of a set of pairs `(x, stored)`: if
+#    $C$ is convex, so is $\{x : (x, s) \in C \text{ for some } s\}$.

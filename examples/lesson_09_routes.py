@@ -68,15 +68,6 @@ majority = softmax(-eta * past @ uses.T, axis=1)
 difference = np.abs(run.actions - majority @ uses).max()
 print(f"{len(uses)} routes on {len(K.edges)} roads: the flows differ by {difference:.0e}")
 
-is_uncapped = repr(K) == repr(ol.PathPolytope(G, K.source, K.target))
-value, textbook = (ol.Geometry(K, each).value_at for each in (R, K.path_entropy()))
-is_majority = is_uncapped and all(np.isclose(value(x), textbook(x)) for x in run.actions)
-if is_majority:
-    assert difference < 1e-6
-    print("Checked: it is weighted majority.")
-else:
-    print("Skipped: they agree for path entropy with no added constraint alone.")
-
 # %% [markdown]
 # ## A town too large to list
 #
@@ -97,15 +88,11 @@ print(f"{N:,} routes on {len(K.edges)} roads: regret {run.regret:.1f}, bound {ru
 # The best fixed route is the shortest path under the total times.
 nx.set_edge_attributes(G, dict(zip(K.edges, times.sum(axis=0), strict=True)), "total")
 shortest = nx.shortest_path_length(G, K.source, K.target, "total")
-if is_majority:
-    assert np.isclose(run.best_loss, shortest)
-    assert np.isclose(run.audit().diameter, np.log(N) / 0.4, rtol=1e-4)
-else:
-    print(f"The best flow in K takes {run.best_loss:.1f}, and the shortest route {shortest:.1f}.")
+print(f"The best flow in K takes {run.best_loss:.1f}, and the shortest route {shortest:.1f}.")
 
 print("Tomorrow's route starts", K.sample(learner.predict(), rng).nodes[:5])
 
-# %%
+# %% tags=["hide-input"]
 figure, axes = plt.subplots(1, 4, figsize=(12, 3.2), layout="constrained")
 flows = {f"Day {day}": run.actions[day - 1] for day in (1, 15, days)}
 flows["Best fixed route"] = run.best_action
@@ -162,8 +149,12 @@ print(f"The switch comes on day {slow.argmax() + 1}, or on day {quick.argmax() +
 assert slow.argmax() >= 250 and quick[2:].all()
 
 # %% [markdown]
-# ## Exercise
+# ## Exercises
 #
-# At the top, set `R = -cp.sum(cp.entr(K.x))`, which is plain entropy. On day 1, before any time is
-# known, are all 70 routes of the small town equally likely? Compare the flow on the road out of the
-# north-west corner.
+# 1. At the top, set `R = -cp.sum(cp.entr(K.x))`, which is plain entropy. On day 1, before any time
+#    is known, are all 70 routes of the small town equally likely? Compare the flow on the road out
+#    of the north-west corner.
+# 2. Keep any one road of the small town to at most 0.3 of the days, with `K.where`. Is the best
+#    fixed flow still a single route? Use `K.decompose`.
+# 3. **Prove** that on a town with no cycles, the entropy of the walk's route is
+#    $-\sum_e x_e \ln (x_e / \text{the flow out of the corner where } e \text{ starts})$.

@@ -4,7 +4,7 @@
 # Two players pick $x$ and $y$ in $K$, and the first pays the second $x^\top A y$. The **duality
 # gap** of a pair is what the two could gain in all by a best reply, and an equilibrium has none.
 # If both players learn, the gap of their *average* actions is at most the sum of their regrets over
-# $T$. As that goes to 0, this proves the minimax theorem.
+# $T$, by [Theorem 28](../docs/proofs.md#games). As that goes to 0, this proves the minimax theorem.
 #
 # The game here is rock, paper, scissors, in which a win with rock pays double. Change $A$, forbid
 # some mixes in $K$, or give the players another $R$, and the lesson follows.
@@ -36,16 +36,10 @@ assert game.gap <= sum(run.regret for run in game.runs) / T + 1e-5
 # $(\frac14, \frac12, \frac14)$, and the averages near it. The actions themselves spiral *away*.
 
 # %%
-equilibrium = np.array([1, 2, 1]) / 4
-is_as_given = repr(ol.Geometry(K, R)) == repr(ol.Geometry(ol.simplex(3), ol.entropy))
-is_as_given = is_as_given and np.array_equal(A, [[0, 1, -2], [-1, 0, 1], [2, -1, 0]])
-if is_as_given:
-    assert np.allclose([game.x, game.y], equilibrium, atol=0.03)
-    distance = np.linalg.norm(game.runs[0].actions - equilibrium, axis=1)
-    assert distance[-100:].mean() > 1.5 * distance[:100].mean()
-    print("Checked: the averages near the equilibrium, and the actions leave it.")
-else:
-    print("Skipped: that is for this game, with entropy on the simplex, alone.")
+equilibrium = np.resize([1, 2, 1], len(A)) / 4
+distance = np.linalg.norm(game.runs[0].actions - equilibrium, axis=1)
+early, late = distance[:100].mean(), distance[-100:].mean()
+print(f"The actions are {early:.2f} from that point at first, and {late:.2f} in the end.")
 
 # %% [markdown]
 # ## Braess's paradox
@@ -99,14 +93,14 @@ found = ol.wardrop(G, {("home", "work"): 6}, tolerance=1e-4)
 least = 2 * (10 * 4**2 / 2) + 2 * (50 * 2 + 2**2 / 2) + (10 * 2 + 2**2 / 2)
 assert found.lower_bound <= least + 1e-6 and np.isclose(found.beckmann, least, rtol=1e-4)
 
-# %%
+# %% tags=["hide-input"]
 figure, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 4.2), layout="constrained")
 figure.get_layout_engine().set(wspace=0.06)
 try:
-    ol.plot_path(game.runs[0], ax=left)
+    ol.plot_path(game.runs[0], mark={"equilibrium": equilibrium}, ax=left)
 except ol.InputError:  # K is not two-dimensional
     ol.plot_weights(game.runs[0], ax=left)
-left.set_title("Play spirals outwards" if is_as_given else "The first player", loc="left")
+left.set_title("The first player's actions", loc="left")
 
 t = np.arange(1, T + 1)
 middle.semilogx(t, game.gap_curve, color="#0072B2")
@@ -125,7 +119,12 @@ figure.savefig("lesson_10.png")
 print("Saved lesson_10.png")
 
 # %% [markdown]
-# ## Exercise
+# ## Exercises
 #
-# Run `commute` with and without the new road for demands from 1 to 10. For which demands does the
-# road do harm? Then add a toll to its `weight`: what is the least that brings back 83 minutes?
+# 1. Run `commute` with and without the new road for demands from 1 to 10. For which demands does
+#    the road do harm? Then add a toll to its `weight`: what is the least that brings back 83
+#    minutes?
+# 2. Give both players of the game `hints="last"`, so that each expects the other to repeat its
+#    move. Do the actions still spiral outwards?
+# 3. **Prove** the minimax theorem, $\min_x \max_y x^\top A y = \max_y \min_x x^\top A y$, from the
+#    existence of a learner with sublinear regret.

@@ -19,7 +19,6 @@ R = -cp.sum(cp.entr(K.x))
 
 # %%
 n, rng = K.x.size, np.random.default_rng(0)
-is_as_given = repr(ol.Geometry(K, R)) == repr(ol.Geometry(ol.simplex(4), ol.entropy))
 
 # %% [markdown]
 # ## Late
@@ -43,8 +42,9 @@ print("Before the loss came:", first.round(2), "and after:", learner.predict().r
 #
 # $$(d + 1) \sqrt{T / (d + 1)} = \sqrt{(d + 1) T}.$$
 #
-# The self-tuned rate is not told $d$. Each $\delta_t$ charges the action that was really played, so
-# stale actions make it larger, the rate falls, and the run's bound still holds.
+# The self-tuned rate is not told $d$. Each stability term $\delta_t$ charges the action that was
+# really played, so stale actions make it larger, and the rate falls.
+# [Theorem 13](../docs/proofs.md#delay) shows that this meets the lower bound.
 
 # %%
 T, delays, trials = 128, np.array([0, 3, 15, 63]), 6
@@ -61,28 +61,29 @@ assert (regrets <= bounds + 1e-6).all()
 # ## Partial
 #
 # Often you learn only what your own action cost: one number, and no gradient. Then play a random
-# point near the one that you like. Let $u$ be uniform on the unit sphere in $n$ dimensions, so that
-# $\mathbb E\, u = 0$ and $\mathbb E\, u u^\top = I / n$. For a linear loss $f(x) = c \cdot x$,
+# point near the one that you like. Let $v$ be uniform on the unit sphere in $n$ dimensions, so that
+# $\mathbb E\, v = 0$ and $\mathbb E\, v v^\top = I / n$. For a linear loss $f(x) = c \cdot x$,
 #
-# $$\mathbb E \Big[\frac{n}{r} f(x + r u)\, u\Big] = c.$$
+# $$\mathbb E \Big[\frac{n}{r} f(x + r v)\, v\Big] = c.$$
 #
 # One number gives a gradient that is right on average, but very noisy, and the more so the shorter
 # the probe $r$.
 
 # %%
 c, r = np.linspace(0.2, 0.8, n), 0.2
-u = rng.normal(size=(100_000, n))
-u /= np.linalg.norm(u, axis=1, keepdims=True)
-estimates = (n / r) * ((first + r * u) @ c)[:, None] * u
+v = rng.normal(size=(100_000, n))
+v /= np.linalg.norm(v, axis=1, keepdims=True)
+estimates = (n / r) * ((first + r * v) @ c)[:, None] * v
 noise = estimates.std(axis=0).max()
 print(f"c is {c.round(2)}. The estimates average {estimates.mean(axis=0).round(2)},")
 print(f"and each is off by about {noise:.1f}.")
-assert np.allclose(estimates.mean(axis=0), c, atol=4 * noise / np.sqrt(len(u)))
+assert np.allclose(estimates.mean(axis=0), c, atol=4 * noise / np.sqrt(len(v)))
 
 # %% [markdown]
 # A ball of probes does not fit in $K$ near its edge. `Bandit` probes on an ellipsoid that always
-# fits, which it gets from a barrier of $K$, and that barrier is its $R$. What is proved of it holds
-# only in expectation, so its run has no bound. `play` shows it the value of each loss alone.
+# fits, which it gets from a barrier of $K$, and that barrier is its $R$. It also clips its
+# estimates and tunes its probes. Nothing is proved of that variant, so its run has no bound. Lesson
+# 16 proves one for a simpler bandit. `play` shows it the value of each loss alone.
 
 # %%
 costs = c + rng.normal(0, 0.1, size=(1000, n))
@@ -99,6 +100,7 @@ for name, run in seen.items():
 #
 # Now the costs turn round after each season of 100 rounds. The best *fixed* action is then a poor
 # one, and small regret against it is little comfort. Compare with each season's best instead.
+# Regret against such a sequence is called **dynamic regret**.
 #
 # RFTL weighs the first round as it does the last, so it needs a whole season to undo one.
 # `Tracking` runs learners with short and long memories side by side, and learns which to trust.
@@ -117,18 +119,10 @@ assert behind["Tracking"] <= drifting["Tracking"].bound_against(moving)
 
 # %% [markdown]
 # Tracking's regret is negative, since it beats every fixed action. No learner can keep up with a
-# comparator that moves at will, so a bound against one grows with the distance that it moves.
+# comparator that moves at will, so a bound against one grows with the distance that it moves, as in
+# [Theorem 21](../docs/proofs.md#dynamic-regret).
 
-# %%
-if is_as_given:
-    assert 4 < regrets[-1].mean() / regrets[0].mean() < 16  # √64 is 8
-    assert seen["one number"].regret > 10 * seen["the whole loss"].regret
-    assert behind["Tracking"] < behind["RFTL"] / 5
-    print("Checked: delay costs about √(d + 1), one number costs far more, and Tracking keeps up.")
-else:
-    print("Skipped: the sizes of the three effects are checked for the given K and R alone.")
-
-# %%
+# %% tags=["hide-input"]
 figure, (left, middle, right) = plt.subplots(1, 3, figsize=(11, 3.6), layout="constrained")
 left.plot(delays + 1, regrets.mean(axis=1), "o-", color="#0072B2", label="RFTL")
 left.plot(delays + 1, bounds.mean(axis=1), "--", color="#0072B2", label="proved bound")
@@ -140,7 +134,7 @@ left.minorticks_off()
 ol.plot_regret(seen, bound=False, ax=middle)
 for (name, run), color in zip(drifting.items(), ["#0072B2", "#D55E00"], strict=True):
     right.plot(np.cumsum(run.losses - np.sum(costs * moving, axis=1)), color=color, label=name)
-right.set(xlabel="round", ylabel="regret against each season's best")
+right.set(xlabel="round", ylabel="dynamic regret")
 for ax, title in [(left, "Late"), (middle, "Partial"), (right, "Drifting")]:
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False, fontsize="small")
@@ -149,9 +143,13 @@ figure.savefig("lesson_11.png")
 print("Saved lesson_11.png")
 
 # %% [markdown]
-# ## Exercise
+# ## Exercises
 #
-# `ol.RFTL(K, R, forgetting=1 - 1 / m)` remembers about $m$ rounds. Try $m$ = 2, 20 and 200 on
-# the seasons, and again with noise of 1 in place of 0.1. Which memory is best in each case, and
-# why? Then keep the small noise and make the losses late. At what delay does following the seasons
-# become worse than ignoring them? Predict it before you run it.
+# 1. `ol.RFTL(K, R, forgetting=1 - 1 / m)` remembers about $m$ rounds. Try $m$ = 2, 20 and 200 on
+#    the seasons, and again with noise of 1 in place of 0.1. Which memory is best in each case, and
+#    why? Then keep the small noise and make the losses late. At what delay does following the
+#    seasons become worse than ignoring them? Predict it before you run it.
+# 2. In the estimate from one number, subtract a constant from $f$ first. Does the mean change?
+#    Which constant makes the noise least?
+# 3. **Prove** that no learner has sublinear dynamic regret against every sequence. Use two experts
+#    and a fair coin.

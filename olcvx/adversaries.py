@@ -23,7 +23,17 @@ __all__ = ["adaptive", "ftl_trap", "iid", "random_signs"]
 
 
 def iid(draw: Callable[[np.random.Generator], Any], seed: Any = None) -> Adversary:
-    """Independent losses from one distribution: `draw(rng)` makes one from a NumPy generator.
+    """Independent losses from one distribution.
+
+    Args:
+        draw: A function that makes a loss from a NumPy generator.
+        seed: Fixes the losses.
+
+    Returns:
+        An adversary, for `play`.
+
+    Raises:
+        DeclarationError: `draw` is not a function.
 
     >>> import olcvx as ol
     >>> numbers = iid(lambda rng: ol.SquaredDistance(rng.random()), seed=0)
@@ -42,6 +52,16 @@ def iid(draw: Callable[[np.random.Generator], Any], seed: Any = None) -> Adversa
 def random_signs(K: ActionSet, seed: Any = None) -> Adversary:
     """Linear costs of ±1 in each entry, against which every learner's regret grows like √T.
 
+    Args:
+        K: The action set.
+        seed: Fixes the signs.
+
+    Returns:
+        An adversary, for `play`.
+
+    Raises:
+        DeclarationError: K is not an `ActionSet`.
+
     >>> import olcvx as ol
     >>> np.abs(random_signs(ol.simplex(3), seed=0)(1, None))
     array([1., 1., 1.])
@@ -53,7 +73,16 @@ def random_signs(K: ActionSet, seed: Any = None) -> Adversary:
 def ftl_trap(K: ActionSet | None = None) -> Adversary:
     """The costs ½c, −c, +c, −c, …, which send FTL to the wrong end of K in every round.
 
-    c is a direction in which K is wide, with entries at most 1. By default K is [−1, 1] and c is 1.
+    c is a direction in which K is wide, with entries at most 1.
+
+    Args:
+        K: The action set. Left out, it is [−1, 1], and c is 1.
+
+    Returns:
+        An adversary, for `play`.
+
+    Raises:
+        DeclarationError: K is not an `ActionSet`.
 
     >>> import olcvx as ol
     >>> ol.play(ol.FTL(ol.box(-1, 1)), ftl_trap(), rounds=4).losses.round(6) + 0
@@ -70,6 +99,15 @@ def adaptive(K: ActionSet) -> Adversary:
     The largest entry of each cost is 1 in size. The middle never pays more than the action, so
     no learner has negative regret, and one that jumps between extreme points has linear regret.
     On a `PathPolytope`, where a cost may not be negative, the likeliest route's edges cost 1.
+
+    Args:
+        K: The action set.
+
+    Returns:
+        An adversary, for `play`.
+
+    Raises:
+        DeclarationError: K is not an `ActionSet`.
 
     >>> import olcvx as ol
     >>> adaptive(ol.box([0, 0], [4, 4]))(1, [3, 1.5])

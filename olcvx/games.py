@@ -31,6 +31,11 @@ class Game:
         x, y: Their average actions.
         value: xᵀAy at the averages. It is within `gap` of the value of the game.
         gap: The duality gap of the averages: what the two would gain in all by a best reply.
+
+    >>> import olcvx as ol
+    >>> players = ol.MultiplicativeUpdates(2), ol.MultiplicativeUpdates(2)
+    >>> ol.zero_sum([[1, -1], [-1, 1]], *players, rounds=10).x
+    array([0.5, 0.5])
     """
 
     def __init__(self, A: Array, runs: tuple[Run, Run]) -> None:
@@ -74,8 +79,19 @@ class Game:
 def zero_sum(A: Any, minimizer: Learner, maximizer: Learner, rounds: int) -> Game:
     """Let two learners play a game in which the first picks x, the second y, and x pays xᵀAy.
 
-    A has a row for each entry of x and a column for each entry of y, in the order of `K.layout`.
     If both learners have no regret, their average actions approach an equilibrium.
+
+    Args:
+        A: A row for each entry of x and a column for each entry of y, in the order of `K.layout`.
+        minimizer: The learner of x.
+        maximizer: The learner of y.
+        rounds: How many rounds to play.
+
+    Returns:
+        A `games.Game`, with the averages and their duality gap.
+
+    Raises:
+        DeclarationError: A has the wrong shape, or the players are not two learners.
 
     >>> import olcvx as ol
     >>> players = ol.MultiplicativeUpdates(2), ol.MultiplicativeUpdates(2)
@@ -100,6 +116,20 @@ def zero_sum(A: Any, minimizer: Learner, maximizer: Learner, rounds: int) -> Gam
 
 def duality_gap(A: Any, K_x: ActionSet, K_y: ActionSet, x: Action, y: Action) -> float:
     """The most that x can be made to pay, less the least that y can be paid. 0 at an equilibrium.
+
+    Args:
+        A: A row for each entry of x and a column for each entry of y, in the order of `K.layout`.
+        K_x: The minimizer's set.
+        K_y: The maximizer's set.
+        x: The minimizer's action.
+        y: The maximizer's action.
+
+    Returns:
+        The gap, which is infinite if a best reply is unbounded.
+
+    Raises:
+        DeclarationError: A has the wrong shape.
+        InputError: x or y has the wrong shape.
 
     >>> import olcvx as ol
     >>> duality_gap([[1, -1], [-1, 1]], ol.simplex(2), ol.simplex(2), [1, 0], [0.5, 0.5])
@@ -129,7 +159,16 @@ def _payoffs(A: Any, K_x: ActionSet, K_y: ActionSet) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Average:
-    """The result of `minimize_stochastic`: the average `action`, and the `run` behind it."""
+    """The result of `minimize_stochastic`.
+
+    Attributes:
+        action: The average action.
+        run: The `Run` behind it.
+
+    >>> import olcvx as ol
+    >>> print(ol.minimize_stochastic(ol.FTL(ol.box(0, 1)), lambda rng: -1, 4).action)
+    0.75
+    """
 
     action: Action
     run: Run
@@ -156,6 +195,18 @@ def minimize_stochastic(
     """Minimize F, the expectation of the convex loss `draw(rng)`, by averaging a learner's actions.
 
     E F(average) − min F ≤ E Regret / T. With `GradientDescent` this is stochastic gradient descent.
+
+    Args:
+        learner: Any learner. It goes on from what it has learned.
+        draw: A function that makes a loss from a NumPy generator.
+        rounds: How many losses to draw.
+        seed: Fixes the draws.
+
+    Returns:
+        A `games.Average`, whose `action` is the answer.
+
+    Raises:
+        DeclarationError: `draw` is not a function, or `rounds` is not a whole number above 0.
 
     >>> import olcvx as ol
     >>> noisy = lambda rng: ol.SquaredDistance(rng.normal(0.5, 0.2))

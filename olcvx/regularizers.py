@@ -15,22 +15,82 @@ from olcvx.sets.action_set import ActionSet
 
 
 def entropy(x: Any) -> cp.Expression:
-    """Negative entropy, Σ x ln x. On the simplex, RFTL with it is multiplicative updates."""
+    """Negative entropy, Σ x ln x. On the simplex, RFTL with it is multiplicative updates.
+
+    Args:
+        x: A CVXPY variable or a dict of them, such as `K.x`.
+
+    Returns:
+        A convex expression. A learner also takes this function itself as its R.
+
+    Raises:
+        DeclarationError: x is neither.
+
+    >>> import olcvx as ol
+    >>> ol.RFTL(ol.simplex(4), ol.entropy).predict()
+    array([0.25, 0.25, 0.25, 0.25])
+    """
     return _summed(x, lambda part: -cp.sum(cp.entr(part)))
 
 
 def euclidean(x: Any) -> cp.Expression:
-    """Half the squared length, ½‖x‖². RFTL with it is lazy gradient descent."""
+    """Half the squared length, ½‖x‖². RFTL with it is lazy gradient descent.
+
+    Args:
+        x: A CVXPY variable or a dict of them, such as `K.x`.
+
+    Returns:
+        A convex expression. A learner also takes this function itself as its R.
+
+    Raises:
+        DeclarationError: x is neither.
+
+    >>> import olcvx as ol
+    >>> ol.RFTL(ol.box([1, -1], 2), ol.euclidean).predict() + 0
+    array([1., 0.])
+    """
     return _summed(x, lambda part: 0.5 * cp.sum_squares(part))
 
 
 def log_barrier(x: Any) -> cp.Expression:
-    """The log barrier, −Σ ln x, which keeps every entry well away from zero."""
+    """The log barrier, −Σ ln x, which keeps every entry well away from zero.
+
+    Args:
+        x: A CVXPY variable or a dict of them, such as `K.x`.
+
+    Returns:
+        A convex expression. A learner also takes this function itself as its R.
+
+    Raises:
+        DeclarationError: x is neither.
+
+    >>> import olcvx as ol
+    >>> learner = ol.RFTL(ol.simplex(2), ol.log_barrier, eta=1)
+    >>> learner.update([100, 0])
+    >>> learner.predict().round(2)
+    array([0.01, 0.99])
+    """
     return _summed(x, lambda part: -cp.sum(cp.log(part)))
 
 
 def tsallis(x: Any, q: float = 0.5) -> cp.Expression:
-    """Tsallis entropy, −Σ x^q with 0 < q < 1: between the log barrier and entropy."""
+    """Tsallis entropy, −Σ x^q with 0 < q < 1: between the log barrier and entropy.
+
+    Args:
+        x: A CVXPY variable or a dict of them, such as `K.x`.
+        q: The power.
+
+    Returns:
+        A convex expression. A learner also takes this function itself as its R.
+
+    Raises:
+        DeclarationError: x is neither, or q is not between 0 and 1.
+
+    >>> import olcvx as ol
+    >>> K = ol.simplex(2)
+    >>> ol.RFTL(K, ol.tsallis(K.x, q=0.3)).predict().round(4)
+    array([0.5, 0.5])
+    """
     if positive_number(q, "q") >= 1:
         raise DeclarationError(f"q must lie strictly between 0 and 1; got {q}.")
     return _summed(x, lambda part: -cp.sum(cp.power(part, q)))

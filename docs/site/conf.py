@@ -14,24 +14,26 @@ extensions = [
     "sphinx.ext.napoleon",
     "sphinx-mathjax-offline",
     "sphinx_copybutton",
+    "gallery",
     "navigation",
     "reference",
 ]
 
 root_doc = "README"
-include_patterns = ["*.md", "docs", "docs/*.md", "examples", "examples/lesson_*.py"]
-include_patterns += ["examples/solutions", "examples/solutions/*.py"]
+include_patterns = ["*.md", "docs", "docs/*.md", "docs/reference**", "examples", "examples/**"]
 
 myst_enable_extensions = ["dollarmath", "html_image"]
 myst_heading_anchors = 4
 nb_custom_formats = {".py": "notebooks.read"}
 nb_execution_mode = "off"  # they are run as they are read
+nb_code_prompt_show, nb_code_prompt_hide = "Show the plotting code", "Hide the plotting code"
 
 default_role = "code"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autosummary_generate = False
 napoleon_use_ivar = True
+napoleon_use_rtype = False
 add_module_names = False
 toc_object_entries_show_parents = "hide"
 

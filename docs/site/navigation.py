@@ -1,6 +1,5 @@
 """Makes a site of pages that are written to be read in the repository."""
 
-import re
 import shutil
 import textwrap
 from pathlib import Path
@@ -9,30 +8,41 @@ from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
+GROUPS = {
+    "Getting started": ["install", "quickstart", "gallery"],
+    "Guides": [
+        *("modeling", "choosing", "running", "features", "feedback"),
+        *("pictures", "routing", "files", "data"),
+    ],
+    "The course": ["lessons", "theory", "proofs"],
+    "Reference": ["api", "reference/section_*"],
+    "Internals": ["methods", "certificate", "performance", "architecture", "../CHANGELOG"],
+}
 
-def toctree(entries: list[str]) -> str:
-    return "\n".join(["", "```{toctree}", ":hidden:", ":glob:", *entries, "```", ""])
+
+def toctree(entries: list[str], caption: str = "") -> str:
+    options = [":hidden:", ":glob:", *([f":caption: {caption}"] if caption else [])]
+    return "\n".join(["", "```{toctree}", *options, *entries, "```", ""])
 
 
 def add_contents(app: Sphinx, page: str, source: list[str]) -> None:
-    """The sidebar follows the README's table of pages, and a lesson offers its solution."""
+    """Fill the sidebar, and let each script offer its file. A page in no group fails the build."""
     if page == app.config.root_doc:
-        listed = re.findall(r"^\| \[.*?\]\(([\w/]+)\.md\)", source[0], re.MULTILINE)
-        others = sorted(name for name in app.env.found_docs - {*listed} if name.startswith("docs/"))
-        source[0] += toctree(listed + others)
+        for caption, names in GROUPS.items():
+            source[0] += toctree([f"docs/{name}" for name in names], caption)
     elif page == "docs/lessons":
         source[0] += toctree(["../examples/lesson_*"])
     elif page.startswith("examples/"):
         script = f"{Path(page).name}.py"
         footer = f"Download {{download}}`{script}` to run and change it."
-        if "solutions" not in page:
-            footer += f" The exercise has a [solution](solutions/{script})."
+        if page.startswith("examples/lesson_"):
+            footer += f" The exercises have [solutions](solutions/{script})."
             footer += toctree([f"solutions/{Path(page).name}"])
         source[0] += "\n# %% [markdown]\n" + textwrap.indent(footer, "# ")
 
 
 def offer_scripts(app: Sphinx, tree: nodes.document) -> None:
-    """A link to a script that is not a lesson downloads it, where MyST would look for a page."""
+    """A link to a script that has no page downloads it, where MyST would look for a page."""
     for link in list(tree.findall(addnodes.pending_xref)):
         target = link["reftarget"]
         if target not in app.env.found_docs and (app.srcdir / f"{target}.py").is_file():

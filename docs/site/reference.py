@@ -1,13 +1,19 @@
-"""Fills docs/api.md from `olcvx.__all__` and the docstrings."""
+"""Gives each public class and function a page, and links every mention of one to that page."""
 
 import inspect
 import re
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+from docutils import nodes
+from sphinx import addnodes
 from sphinx.application import Sphinx
+from sphinx.util.nodes import make_refnode
 
 import olcvx
 
+ROOT = Path(__file__).resolve().parents[2]
 SECTIONS = {
     "Sets": ["sets"],
     "Regularizers and geometry": ["regularizers", "geometry"],
@@ -20,57 +26,137 @@ SECTIONS = {
     "Errors": ["errors"],
 }
 SECTION_OF_ROOM = {room: section for section, rooms in SECTIONS.items() for room in rooms}
-PUBLIC = {name: getattr(olcvx, name) for name in olcvx.__all__}
+# Every learner's page has these, whether or not it inherits them.
+ROUND = ["predict", "update"]
+# It has these where it says something new of them.
+OTHER_CALLS = ["defer", "cancel", "save", "load", "summary"]
+# What the guides call an instance of each class.
+INSTANCES = {"run": "Run", "learner": "Learner", "K": "ActionSet", "geometry": "Geometry"}
+INSTANCES |= {"navigator": "Navigator", "router": "Router"}
+
+
+def public_names() -> dict[str, Any]:
+    """Each public class and function, by its name after `olcvx.`."""
+    found = {name: getattr(olcvx, name) for name in olcvx.__all__}
+    for name, module in list(found.items()):
+        if inspect.ismodule(module):
+            own = (each for each in module.__all__ if each not in olcvx.__all__)
+            found |= {f"{name}.{each}": getattr(module, each) for each in own}
+    return {name: thing for name, thing in found.items() if callable(thing)}
+
+
+PUBLIC = public_names()
 
 
 def section_of(thing: Any) -> str:
-    return SECTION_OF_ROOM[inspect.getmodule(thing).__name__.split(".")[1]]
-
-
-def entry(name: str) -> str:
-    thing = PUBLIC[name]
-    if inspect.ismodule(thing):
-        own = ", ".join(each for each in thing.__all__ if each not in PUBLIC)
-        return f".. automodule:: olcvx.{name}\n   :members: {own}\n\n.. currentmodule:: olcvx\n"
-    if not inspect.isclass(thing):
-        return f".. autofunction:: {name}\n"
-    repeats = ", ".join(described_by_base(thing))
-    options = [":members:", ":inherited-members: tuple", f":exclude-members: {repeats}"]
-    return "\n   ".join([f".. autoclass:: {name}", *options]) + "\n"
+    return SECTION_OF_ROOM[thing.__module__.split(".")[1]]
 
 
 def public_base(kind: type) -> type | None:
     return next((base for base in kind.__mro__[1:] if base in PUBLIC.values()), None)
 
 
-def described_by_base(kind: type) -> list[str]:
-    """A member is listed under the first public class that has it, and again where it differs."""
-    base = public_base(kind) or Exception
-    return [
-        name
-        for name in dir(base)
-        if not name.startswith("_") and _doc(kind, name) in (None, _doc(base, name))
+@cache
+def names_in_guides() -> set[str]:
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.py")]
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
+    return set(re.findall(r"(?:[.`]|def )(\w+)", text))
+
+
+def members_of(kind: type) -> list[str]:
+    """The methods and properties that a guide shows, but for those on the base's page."""
+    base, listed = public_base(kind), []
+    for name in sorted(names_in_guides().intersection(dir(kind))):
+        if name.startswith("_") or not (doc := _doc(kind, name)):
+            continue
+        is_changed = name in OTHER_CALLS and doc != _doc(base, name)
+        if name in ROUND or is_changed or not hasattr(base, name):
+            listed.append(name)
+    return sorted(listed, key=lambda name: name not in ROUND)
+
+
+def _doc(kind: type | None, name: str) -> str | None:
+    """A member's docstring, if it is a method or a property that olcvx defines."""
+    member = getattr(kind, name, None)
+    function = getattr(member, "fget", None) or getattr(member, "func", member)
+    is_ours = inspect.isroutine(function) and "olcvx" in str(getattr(function, "__module__", ""))
+    return inspect.getdoc(member) if is_ours else None
+
+
+def page_of(name: str) -> str:
+    # Some systems ignore the case of a file's name, and there is both an Audit and an audit.
+    return f"{'classes' if inspect.isclass(PUBLIC[name]) else 'functions'}/{name}"
+
+
+def text_of(name: str) -> str:
+    thing, (*modules, last) = PUBLIC[name], name.split(".")
+    lines = [name, "=" * len(name), "", f".. currentmodule:: {'.'.join(['olcvx', *modules])}", ""]
+    if not inspect.isclass(thing):
+        return "\n".join([*lines, f".. autofunction:: {last}", ""])
+    lines += [f".. autoclass:: {last}", ""]
+    if base := public_base(thing):
+        kind = "is a kind of" if issubclass(thing, Exception) else "also has the members of"
+        lines += [f"   It {kind} :class:`~olcvx.{base.__name__}`.", ""]
+    for member in members_of(thing):
+        kind = "method" if callable(getattr(thing, member)) else "property"
+        lines += [f"   .. auto{kind}:: {member}", ""]
+    return "\n".join(lines)
+
+
+def table_of(names: list[str]) -> list[str]:
+    return [".. currentmodule:: olcvx", "", ".. autosummary::", "   :nosignatures:", ""] + [
+        f"   {name}" for name in names
     ]
 
 
-def _doc(kind: type, name: str) -> str | None:
-    member = getattr(kind, name, None)
-    return inspect.getdoc(member) if callable(member) or isinstance(member, property) else None
+def names_in(section: str) -> list[str]:
+    names = [name for name, thing in PUBLIC.items() if section_of(thing) == section]
+    return sorted(names, key=lambda name: ("." in name, name[0].islower(), name.lower()))
 
 
-def fill_page(app: Sphinx, page: str, source: list[str]) -> None:
-    if page != "docs/api":
-        return
-    for section in SECTIONS:
-        names = [name for name, thing in PUBLIC.items() if section_of(thing) == section]
-        summary = "\n   ".join([".. autosummary::", ":nosignatures:", "", *names])
-        body = "\n\n".join([".. currentmodule:: olcvx", summary, *map(entry, names)])
-        source[0] += f"\n## {section}\n\n```{{eval-rst}}\n{body}\n```\n"
+def write_pages(app: Sphinx) -> None:
+    """Write docs/reference, which Git ignores."""
+    pages = {page_of(name): text_of(name) for name in PUBLIC}
+    for number, section in enumerate(SECTIONS):
+        contents = [f"   {page_of(name)}" for name in names_in(section)]
+        lines = [section, "=" * len(section), "", *table_of(names_in(section)), ""]
+        pages[f"section_{number}"] = "\n".join(
+            [*lines, ".. toctree::", "   :hidden:", "", *contents]
+        )
+    folder = app.srcdir / "docs" / "reference"
+    files = {Path(folder, f"{page}.rst"): text for page, text in pages.items()}
+    for stale in set(folder.rglob("*.rst")) - set(files):
+        stale.unlink()
+    for file, text in files.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8")
 
 
-def name_the_base(app: Sphinx, kind: str, name: str, thing: Any, _: Any, lines: list[str]) -> None:
-    if kind in ("class", "exception") and (base := public_base(thing)):
-        lines += ["", f"It has the members of :class:`~olcvx.{base.__name__}`.", ""]
+def fill_index(app: Sphinx, page: str, source: list[str]) -> None:
+    if page == "docs/api":
+        for section in SECTIONS:
+            table = "\n".join(table_of(names_in(section)))
+            source[0] += f"\n## {section}\n\n```{{eval-rst}}\n{table}\n```\n"
+
+
+def target_of(code: str) -> str:
+    """The object that code such as `ol.RFTL(K, R)` or `run.bound` is about."""
+    found = re.fullmatch(r"(?:ol\.|olcvx\.)?([\w.]+)(?:\(.*\))?", code, re.DOTALL)
+    first, *rest = found[1].split(".") if found else [""]
+    if not rest and first in ROUND + OTHER_CALLS:
+        return f"olcvx.Learner.{first}"
+    return ".".join(["olcvx", INSTANCES.get(first, first) if rest else first, *rest])
+
+
+def link_mentions(app: Sphinx, tree: nodes.document, page: str) -> None:
+    objects = app.env.domains["py"].objects
+    for code in list(tree.findall(nodes.literal)):
+        target = objects.get(target_of(code.astext()))
+        is_free = not isinstance(code.parent, nodes.reference | nodes.title | addnodes.desc_name)
+        if target and is_free and target.docname != page:
+            code.replace_self(
+                make_refnode(app.builder, page, target.docname, target.node_id, code.deepcopy())
+            )
 
 
 def keep_formulas(app: Sphinx, kind: str, name: str, thing: Any, _: Any, lines: list[str]) -> None:
@@ -78,11 +164,21 @@ def keep_formulas(app: Sphinx, kind: str, name: str, thing: Any, _: Any, lines: 
     is_example = False
     for position, line in enumerate(lines):
         is_example = bool(line.strip()) and (is_example or line.lstrip().startswith(">>>"))
-        if not is_example:
+        if not is_example and not re.match(r"\s*\*+\w+:", line):
             lines[position] = re.sub(r"(`.*?`)|[|*]", lambda m: m[1] or f"\\{m[0]}", line)
 
 
+def title_the_example(
+    app: Sphinx, kind: str, name: str, thing: Any, _: Any, lines: list[str]
+) -> None:
+    starts = [position for position, line in enumerate(lines) if line.startswith(">>>")]
+    if starts:
+        lines[starts[0] : starts[0]] = ["", ".. rubric:: Example", ""]
+
+
 def setup(app: Sphinx) -> None:
-    app.connect("source-read", fill_page)
+    app.connect("builder-inited", write_pages)
+    app.connect("source-read", fill_index)
     app.connect("autodoc-process-docstring", keep_formulas, priority=400)  # before Napoleon
-    app.connect("autodoc-process-docstring", name_the_base, priority=600)
+    app.connect("autodoc-process-docstring", title_the_example, priority=600)
+    app.connect("doctree-resolved", link_mentions)

@@ -1,5 +1,7 @@
 # %% [markdown]
-# # Solution 2
+# # Solutions to lesson 2
+#
+# ## Exercise 1
 #
 # On the trap, RFTL plays $\pm\eta/2$ on the wrong side, so its regret is about $\eta T/2$. A tiny
 # rate looks perfect because standing still at 0 happens to be right.
@@ -32,7 +34,7 @@ assert regrets["the trap"][0] < 1 and round(regrets["a constant cost"][0]) == 32
 assert 1 / 1.5 < best * np.sqrt(T) < 1.5
 assert np.isclose(worse.min(), np.sqrt(T) / 2, rtol=0.15)
 
-# %%
+# %% tags=["hide-input"]
 figure, ax = plt.subplots(layout="constrained")
 for name, curve in regrets.items():
     ax.loglog(rates, curve, "o-", label=name)
@@ -40,3 +42,33 @@ ax.set(xlabel="η", ylabel="regret")
 ax.legend()
 figure.savefig("solution_02.png")
 print("Saved solution_02.png")
+
+# %% [markdown]
+# ## Exercise 2
+#
+# FTL's regret is multiplied by 4 when the horizon is, and RFTL's by about 2. No theorem here asks
+# that the costs be fixed in advance.
+
+
+# %%
+def watcher(t, x):
+    return 1.0 if x > 0 else -1.0
+
+
+growth = {}
+for learner in (ol.FTL(K), ol.RFTL(K, ol.euclidean)):
+    run, name = ol.play(learner, watcher, rounds=400), type(learner).__name__
+    found = [run.between(1, last).regret for last in (25, 100, 400)]
+    growth[name] = found[2] / found[1]
+    print(name, np.round(found, 1))
+assert growth["FTL"] > 3.8 and growth["RFTL"] < 2.3
+
+# %% [markdown]
+# ## Exercise 3
+#
+# $x_t$ minimizes $F(x) - c_t x$, which is a parabola of curvature $1/\eta$. So a move of $v$ within
+# $K$ raises that by at least $v^2 / (2\eta)$, and
+#
+# $$F(x_t) - F(x_t + v) \le -c_t v - \frac{v^2}{2\eta} \le \frac{\eta c_t^2}{2}.$$
+#
+# Theorem 7 then gives $\eta T/2 + 1/(2\eta)$, which is $\sqrt T$ at $\eta = 1/\sqrt T$.

@@ -1,5 +1,7 @@
 # %% [markdown]
-# # Solution 4
+# # Solutions to lesson 4
+#
+# ## Exercise 1
 #
 # With the cap, under either regularizer, the most slack is in the `per-round limit`. It allows
 # $2\eta\lambda$ in every round: the worst gradient, at the flattest point of $K$. These costs are
@@ -9,8 +11,8 @@
 # learner then swings to and fro, and pays for every swing.
 #
 # No costs take up more than half. Write step 1 of [the proof](../../docs/proofs.md#rftls-bound)
-# with inequality (1) at $x_t$ as well as at $x_{t+1}$. Then $\eta\, g_t \cdot d$ is at least the
-# sum of *two* divergences, and $g_t \cdot d \le \eta\lambda$.
+# with Lemma 4 at $x_t$ as well as at $x_{t+1}$. Then $\eta\, g_t \cdot v$ is at least the
+# sum of *two* divergences, and $g_t \cdot v \le \eta\lambda$.
 
 # %%
 import cvxpy as cp
@@ -44,3 +46,27 @@ for name, R in regularizers.items():
     assert before.holds and after.holds
     assert loosest.name == "per-round limit"
     assert 3 * share_used(before) < share_used(after) <= 0.5
+
+# %% [markdown]
+# ## Exercise 2
+#
+# $x_t$ attains the least value before round $t$. So $\delta_t$ is $g_t \cdot x_t$, less the rise in
+# that least value.
+
+# %%
+eta = 0.1
+run = ol.play(ol.RFTL(ol.simplex(3), ol.entropy, eta), given[:5])
+totals = np.vstack([np.zeros(3), np.cumsum(given[:5], axis=0)])
+least = -np.log(np.exp(-eta * totals).sum(axis=1)) / eta
+by_hand = np.sum(given[:5] * run.actions, axis=1) - np.diff(least)
+print(by_hand.round(5))
+assert np.allclose(by_hand, run.audit().by_round["delta"])
+
+# %% [markdown]
+# ## Exercise 3
+#
+# Each $x_i \ln x_i \le 0$, with equality at a corner, so $\max R = 0$. By Jensen's inequality
+# $\sum x_i \ln (1 / x_i) \le \ln n$, with equality at equal weights, so $\min R = -\ln n$.
+#
+# The Hessian is $\mathrm{diag}(1 / x_i)$. So $g^\top [\nabla^2 R(x)]^{-1} g = \sum x_i g_i^2$,
+# which is an average of the $g_i^2$.

@@ -1,5 +1,7 @@
 # %% [markdown]
-# # Solution 6
+# # Solutions to lesson 6
+#
+# ## Exercise 1
 #
 # Greedy waits at the boundary, so it is back at the centre $1/\eta = 4$ rounds after the turn.
 # Lazy's $y$ has gone $50\eta$ out, and needs all 50 rounds to come back.
@@ -27,3 +29,24 @@ assert runs["greedy"].regret < -80 and runs["lazy"].regret > 0
 
 runs["lazy"].animate("turn.html", frames=12)
 print("Saved turn.html")
+
+# %% [markdown]
+# ## Exercise 2
+#
+# Favour the first entry until the cap binds, and then turn against it. Greedy leaves the cap at
+# once. Lazy has to work off all that the cap held back.
+
+# %%
+K = ol.simplex(2)
+K = K.where(K.x[0] <= 0.6)
+costs = [[0, 1]] * 5 + [[1, 0]] * 3
+greedy, lazy = (ol.play(ol.PrimalDual(K, ol.entropy, 1, lazy), costs) for lazy in (False, True))
+print("The first weight:", greedy.actions[:, 0].round(2), lazy.actions[:, 0].round(2))
+assert greedy.actions[-1, 0] < 0.2 and np.isclose(lazy.actions[-1, 0], 0.6)
+
+# %% [markdown]
+# ## Exercise 3
+#
+# With no constraint, the point with the least $B(x \Vert y)$ is $y$ itself, so $x_t = y_t$ in every
+# round. Both forms start at the minimizer of $R$, and their two rules are then the same rule. By
+# induction they agree.

@@ -1,5 +1,7 @@
 # %% [markdown]
-# # Solution 7
+# # Solutions to lesson 7
+#
+# ## Exercise 1
 #
 # The reserve is `stored[10] >= 5`, since block 10 starts at 20:00. The limit on change is
 # `cp.abs(cp.diff(x)) <= 3`. A rule can only shrink $K$, so it can only cost the best plan
@@ -47,3 +49,23 @@ assert abs(np.minimum(0.9 * plans["losses"], plans["losses"]).sum()) < 1e-4  # n
 # %%
 run = ol.play(ol.RFTL(sets["losses"], ol.euclidean), prices[:15])
 assert run.regret <= run.bound
+
+# %% [markdown]
+# ## Exercise 2
+#
+# Measure the distance from that plan in place of the distance from 0. The term $R(u) - \min R$ of
+# the bound is then small, if the guess is good.
+
+# %%
+guess = K.argmin(usual)
+plain, informed = (
+    ol.play(ol.RFTL(K, R), prices[:20]) for R in (ol.euclidean, cp.sum_squares(x - guess))
+)
+print(f"Regret: {plain.regret:.0f} cents from 0, and {informed.regret:.0f} from the guess.")
+assert informed.regret < plain.regret
+
+# %% [markdown]
+# ## Exercise 3
+#
+# Let $(x, s)$ and $(x', s')$ lie in $C$, and let $0 \le a \le 1$. Then $C$ holds their mix, whose
+# first part is $a x + (1 - a) x'$. So that point is allowed, with the witness $a s + (1 - a) s'$.

@@ -1,5 +1,7 @@
 # %% [markdown]
-# # Solution 10
+# # Solutions to lesson 10
+#
+# ## Exercise 1
 #
 # Without the new road, a demand of $d$ splits evenly, and a trip takes $5.5d + 50$. With it, light
 # traffic all takes the short cut, in $21d + 10$. That is worse once $d > 80/31 \approx 2.6$.
@@ -46,3 +48,29 @@ assert [demand for demand, added in harm.items() if added > 0.2] == [3, 4, 5, 6,
 trips = {toll: minutes(with_road(toll), 6) for toll in (11, 12, 13, 14)}
 print("By toll:", ", ".join(f"{toll}: {trip:.1f}" for toll, trip in trips.items()))
 assert min(toll for toll, trip in trips.items() if trip < 83.2) == 13
+
+# %% [markdown]
+# ## Exercise 2
+#
+# They spiral inwards. An optimistic player allows for where the other is going, so the actions
+# themselves near the equilibrium. Lesson 15 has more on hints.
+
+# %%
+A = np.array([[0, 1, -2], [-1, 0, 1], [2, -1, 0]])
+players = [ol.RFTL(ol.simplex(3), ol.entropy, eta=0.2, hints="last") for _ in range(2)]
+actions = ol.zero_sum(A, *players, rounds=400).runs[0].actions
+distance = np.linalg.norm(actions - [0.25, 0.5, 0.25], axis=1)
+print(f"The distance to the equilibrium falls from {distance[0]:.3f} to {distance[-1]:.3f}.")
+assert distance[-1] < distance[0] / 4
+
+# %% [markdown]
+# ## Exercise 3
+#
+# Moving second never hurts, so the left side is at least the right. For the other direction, let
+# both players learn. Then
+#
+# $$\min_x \max_y x^\top A y - \max_y \min_x x^\top A y \le \max_y \bar x^\top A y - \min_x x^\top A
+# \bar y.$$
+#
+# That is the duality gap of the averages, which is the sum of the regrets over $T$. It goes to 0,
+# and the left side does not depend on $T$.

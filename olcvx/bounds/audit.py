@@ -1,7 +1,7 @@
 """Each learner's proof, laid beside a run."""
 
 from math import log, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -195,16 +195,14 @@ class _Proof:
             raise InputError("against lies outside K, and the theorems compare with points of K.")
         return u
 
-    def _add(self, name: str, formula: str, value: float | None) -> None:
-        self._append(name, formula, None, None, value)
-
     def _add_terms(
         self, name: str, formula: str, stability: float | None, diameter: float | None
     ) -> None:
         value = None if stability is None or diameter is None else stability + diameter
-        self._append(name, formula, stability, diameter, value)
+        self._add(name, formula, value, (stability, diameter))
 
-    def _append(self, name: str, formula: str, *numbers: float | None) -> None:
+    def _add(self, name: str, formula: str, total: float | None, terms: Any = (None, None)) -> None:
+        numbers = (*terms, total)
         stability, diameter, value = (None if n is None else float(n) for n in numbers)
         above = [line.value for line in self.audit.steps if line.value is not None]
         slack = value - above[-1] if above and value is not None else None
@@ -291,22 +289,22 @@ class _Proof:
         elif is_greedy:
             audit.used = [found.D, found.sigma, found.G]
             sigma = found.sigma.value
-            self._theorem(sigma and float(found.G) ** 2 / (2 * sigma), _GREEDY, *self._D(), size)
-        elif isinstance(learner.state.rate, Tuned):
-            audit.used = [found.D, found.lam]
-            self._theorem(found.lam.value and found.lam.value / 2, _RFTL, *self._D(), size)
+            self._theorem(
+                sigma and float(found.G) ** 2 / (2 * sigma), _GREEDY, found.D.value, "D", size
+            )
         else:
-            if not np.ptp(self.weights):
+            is_tuned = isinstance(learner.state.rate, Tuned)
+            if not (is_tuned or np.ptp(self.weights)):
                 following = np.vstack([self.actions[1:], leader_of(learner).point])
                 moves = np.sum(gradients * (self.actions - following), axis=1)
                 self._lemma("stability lemma", f"Σ g_t·(x_t − x_{{t+1}}) + {size}/η", moves)
-            audit.used = [found.D, found.lam]
-            self._theorem(found.lam.value and 2 * found.lam.value, _RFTL, *self._D(), size)
+            audit.used, lam = [found.D, found.lam], found.lam.value
+            self._theorem(lam and lam * (0.5 if is_tuned else 2), _RFTL, found.D.value, "D", size)
 
     def _descent(self, gradients: Array) -> None:
         """Gradient descent under a schedule pays for each rise of the weight at its own action."""
         rises, start = np.diff(self.weights), self.record.geometry.centre.point
-        # What `deltas` holds beside δ_t is that rise's divergence from x_1, less the one from x_t.
+        # The affine term that was taken out of `deltas` leaves them short by this much.
         deltas = self.deltas + rises * np.sum((self.actions - start) ** 2, axis=1) / 2
         self.to_u += self.deltas.sum() - deltas.sum()
         self.audit.by_round["delta"], size = deltas, "Σ (Δ_t − Δ_{t−1})·B(u‖x_t)"
@@ -321,10 +319,6 @@ class _Proof:
         total = self.audit.by_round["limit"].sum()
         self._add_terms("per-round limit", f"G²/2·Σ η_t + {size}", total, self.to_u)
         self._add_terms("theorem", "G²/2·Σ η_t + ρ²/(2η_T)", total, self.weights[-1] * rho**2 / 2)
-
-    def _D(self) -> tuple[float | None, str]:
-        assert self.audit.constants is not None
-        return self.audit.constants.D.value, "D"
 
     def _theorem(
         self, factor: float | None, written: _Growth, D: float | None, D_symbol: str, size: str = ""

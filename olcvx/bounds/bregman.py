@@ -13,7 +13,17 @@ from olcvx.sets.action_set import ActionSet
 
 
 def norm(v: Any, A: Any) -> float:
-    """The A-norm √(vᵀAv), for a symmetric positive semidefinite A.
+    """The A-norm √(vᵀAv).
+
+    Args:
+        v: A vector.
+        A: A symmetric positive semidefinite matrix, such as a Hessian.
+
+    Returns:
+        The norm.
+
+    Raises:
+        InputError: The shapes differ, or A is not symmetric and positive semidefinite.
 
     >>> norm([1, 2], [[1, 0], [0, 2]])
     3.0
@@ -23,10 +33,19 @@ def norm(v: Any, A: Any) -> float:
 
 
 def dual_norm(v: Any, A: Any, *, along: ActionSet | None = None) -> float:
-    """√(vᵀA⁻¹v), the most that v·w can be when `norm(w, A)` is 1.
+    """√(vᵀA⁻¹v), the supremum of v·w where `norm(w, A)` is 1.
 
-    It is infinite if v has a part on which A is 0. With `along=K`, w ranges only over the
-    directions that K's equations allow, which is what a singular Hessian needs.
+    Args:
+        v: A vector.
+        A: A symmetric positive semidefinite matrix, such as a Hessian.
+        along: A set K, to let w range only over the directions that its equations allow. A singular
+            Hessian needs that.
+
+    Returns:
+        The dual norm, which is infinite if v has a part on which A is 0.
+
+    Raises:
+        InputError: The shapes differ, or A is not symmetric and positive semidefinite.
 
     >>> dual_norm([1, 4], [[1, 0], [0, 2]])
     3.0
@@ -69,6 +88,16 @@ def hessian(geometry: Geometry, x: Action) -> Array:
     It is exact for quadratics and for entrywise entropies, logarithms and powers. For any other R
     it comes from differences of the exact gradient, to about seven digits.
 
+    Args:
+        geometry: An `ol.Geometry(K, R)`.
+        x: A point.
+
+    Returns:
+        A dense symmetric matrix.
+
+    Raises:
+        InputError: x is not strictly inside R's domain.
+
     >>> import olcvx as ol
     >>> hessian(ol.Geometry(ol.simplex(2), ol.entropy), [0.25, 0.5])
     array([[4., 0.],
@@ -98,6 +127,18 @@ def hessian(geometry: Geometry, x: Action) -> Array:
 def three_points(geometry: Geometry, x: Action, y: Action, z: Action) -> tuple[float, float]:
     """Both sides of the identity B(x‖y) − B(x‖z) + B(y‖z) = (x − y)·(∇R(z) − ∇R(y)).
 
+    Args:
+        geometry: An `ol.Geometry(K, R)`.
+        x: A point of R's domain.
+        y: A point strictly inside it.
+        z: Another such point.
+
+    Returns:
+        The left side, and the right.
+
+    Raises:
+        InputError: R has no gradient at y or at z.
+
     >>> import olcvx as ol
     >>> three_points(ol.Geometry(ol.box(0, 9), ol.euclidean), 1, 2, 4)
     (-2.0, -2.0)
@@ -113,6 +154,17 @@ def three_points(geometry: Geometry, x: Action, y: Action, z: Action) -> tuple[f
 
 def pythagoras(geometry: Geometry, u: Action, y: Action) -> tuple[float, float]:
     """Both sides of B(u‖y) ≥ B(u‖p) + B(p‖y), where u is in K and p is the projection of y.
+
+    Args:
+        geometry: An `ol.Geometry(K, R)`.
+        u: A point of K.
+        y: The point to project.
+
+    Returns:
+        The left side, and the right.
+
+    Raises:
+        InputError: u lies outside K.
 
     >>> import olcvx as ol
     >>> [round(side, 4) for side in pythagoras(ol.Geometry(ol.box(0, 1), ol.euclidean), 0, 3)]

@@ -22,6 +22,11 @@ class Constant(NDArrayOperatorsMixin):
         status: "exact" (to the solver's accuracy), "upper bound", "lower bound" (σ, for which
             that is the safe side), "supplied" or "unknown".
         why: How the value was proved or, if there is none, what to supply.
+
+    >>> import olcvx as ol
+    >>> found = ol.bounds.constants(ol.ball(2), ol.euclidean, G=3)
+    >>> found.D.status, round(found.D, 6)
+    ('exact', 0.5)
     """
 
     name: str

@@ -40,9 +40,23 @@ def constants(
 ) -> "Constants":
     """D, λ, σ and G for a `Run`, or for K, R and the gradients that the losses may have.
 
-    A constant that you supply is taken on trust. `norm` is 1 or 2, the norm that σ refers to, and
-    G is then in its dual. Left out, it is whichever gives the better bound, or 2 if you supply
-    σ or G.
+    Args:
+        K: A `Run` of `RFTL` or `PrimalDual`, or else the set.
+        R: The regularizer, unless K is a run.
+        gradients: The gradients that the losses may have, unless K is a run.
+        D: A value for max R − min R. Like the next three, it is taken on trust.
+        lam: A value for λ.
+        sigma: A value for σ.
+        G: A value for G, in the dual of `norm`.
+        norm: 1 or 2, the norm that σ refers to. Left out, it is whichever gives the better bound,
+            or 2 if you supply σ or G.
+
+    Returns:
+        A `bounds.Constants`.
+
+    Raises:
+        DeclarationError: R is missing or is given beside a run, or the run is of another learner.
+        InputError: The gradients are not shaped like x.
 
     >>> import olcvx as ol
     >>> found = constants(ol.simplex(4), ol.entropy, [[1, -1, 1, 0.5]])
@@ -86,6 +100,11 @@ class Constants:
 
     Attributes:
         gradients: The gradients that λ and G are for, as flat rows, or None.
+
+    >>> import olcvx as ol
+    >>> found = ol.bounds.constants(ol.ball(2), ol.euclidean, G=3)
+    >>> round(found.lam, 6), round(found.rftl(100).bound, 6)
+    (9.0, 60.0)
     """
 
     def __init__(
@@ -121,7 +140,7 @@ class Constants:
 
     @cached_property
     def lam(self) -> Constant:
-        """λ, the most that gᵀ[∇²R(x)]⁻¹g is over the gradients g and over x in K."""
+        """λ, the supremum of gᵀ[∇²R(x)]⁻¹g over the gradients g and over x in K."""
         if given := self._given("lam", "λ"):
             return given
         if self.gradients is None:
@@ -169,7 +188,7 @@ class Constants:
         return theorems.rftl(T, D=self.D, lam=self.lam, eta=eta)
 
     def primal_dual(self, T: int, *, eta: float | None = None) -> Guarantee:
-        """The same for the greedy primal-dual algorithm."""
+        """The same for online mirror descent."""
         return theorems.primal_dual(T, D=self.D, G=self.G, sigma=self.sigma, eta=eta)
 
     def _largest(self, norm: int) -> float:

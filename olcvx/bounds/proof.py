@@ -39,6 +39,11 @@ class Audit:
         notes: What else went into the figures, or why a step is missing.
         used: The constants that appear in the steps.
         tolerance: How much negative slack the solver's accuracy accounts for.
+
+    >>> import olcvx as ol
+    >>> audit = ol.play(ol.RFTL(ol.box(-1, 2), ol.euclidean, eta=0.5), [1, 1, 1, 1]).audit()
+    >>> audit.holds, round(audit.regret, 6), round(audit.bound, 6)
+    (True, 1.5, 8.0)
     """
 
     title: str

@@ -10,7 +10,16 @@ Number = float | Constant
 
 
 class Guarantee(NamedTuple):
-    """Regret is at most `bound` at the learning rate `eta`, which is None if none is best."""
+    """What a theorem promises.
+
+    Attributes:
+        bound: The regret is at most this.
+        eta: The learning rate for which that holds, or None if none is best.
+
+    >>> bound, eta = rftl(100, D=0.5, lam=1)
+    >>> eta
+    0.05
+    """
 
     bound: float
     eta: float | None
@@ -18,6 +27,15 @@ class Guarantee(NamedTuple):
 
 def guessing_numbers(T: int) -> Guarantee:
     """4 + 4 ln T, for FTL on [0, 1] with losses (x − y)² and each y in [0, 1].
+
+    Args:
+        T: The number of rounds.
+
+    Returns:
+        A `bounds.Guarantee`.
+
+    Raises:
+        DeclarationError: T is not a whole number above 0.
 
     >>> guessing_numbers(1).bound
     4.0
@@ -27,6 +45,15 @@ def guessing_numbers(T: int) -> Guarantee:
 
 def guessing_vectors(T: int) -> Guarantee:
     """8 + 8 ln T, for FTL on the unit ball or all of space with losses ‖x − y‖² and ‖y‖ ≤ 1.
+
+    Args:
+        T: The number of rounds.
+
+    Returns:
+        A `bounds.Guarantee`.
+
+    Raises:
+        DeclarationError: T is not a whole number above 0.
 
     >>> guessing_vectors(1).bound
     8.0
@@ -40,6 +67,18 @@ def weighted_majority(
     """ln n / η + ηTW²/8, where each round's n losses lie within W = `loss_range` of each other.
 
     It bounds the expected regret. The best η is √(8 ln n / T) / W, which gives W√(T ln n / 2).
+
+    Args:
+        T: The number of rounds.
+        n: The number of experts.
+        loss_range: W, the widest range of one round's losses.
+        eta: The learning rate. Left out, it is the best for T.
+
+    Returns:
+        A `bounds.Guarantee`.
+
+    Raises:
+        DeclarationError: A number is out of range, or a `bounds.Constant` is unknown.
 
     >>> [round(part, 3) for part in weighted_majority(1000, n=10)]
     [33.931, 0.136]
@@ -63,6 +102,21 @@ def grid(
     G bounds the losses' partial derivatives. The bound is against the best grid point, and at the
     best η is below W√(T d ln⌈G/ε⌉). Against the `whole_cube` it is greater by Tdε/2.
 
+    Args:
+        T: The number of rounds.
+        d: The dimension.
+        G: A limit on the losses' partial derivatives.
+        epsilon: ε.
+        loss_range: W, the widest range of one round's losses.
+        eta: The learning rate. Left out, it is the best for T.
+        whole_cube: Whether to compare with every point of the cube.
+
+    Returns:
+        A `bounds.Guarantee`.
+
+    Raises:
+        DeclarationError: A number is out of range, or a `bounds.Constant` is unknown.
+
     >>> round(grid(1000, d=2, G=1, epsilon=0.1).bound, 1)
     48.0
     >>> round(grid(1000, d=2, G=1, epsilon=0.1, whole_cube=True).bound, 1)
@@ -76,9 +130,21 @@ def grid(
 
 
 def rftl(T: int, *, D: Number, lam: Number, eta: float | None = None) -> Guarantee:
-    """2ηλT + D/η, for RFTL and the lazy primal-dual algorithm.
+    """2ηλT + D/η, for RFTL, which is also the lazy `PrimalDual`.
 
     The best η is √(D / (2λT)), which gives 2√(2λDT). `constants` finds D and λ.
+
+    Args:
+        T: The number of rounds.
+        D: max R − min R over K.
+        lam: λ, the supremum of gᵀ[∇²R]⁻¹g.
+        eta: The learning rate. Left out, it is the best for T.
+
+    Returns:
+        A `bounds.Guarantee`.
+
+    Raises:
+        DeclarationError: A number is out of range, or a `bounds.Constant` is unknown.
 
     >>> rftl(100, D=0.5, lam=1)
     Guarantee(bound=20.0, eta=0.05)
@@ -89,9 +155,22 @@ def rftl(T: int, *, D: Number, lam: Number, eta: float | None = None) -> Guarant
 def primal_dual(
     T: int, *, D: Number, G: Number, sigma: Number, eta: float | None = None
 ) -> Guarantee:
-    """D/η + ηTG²/(2σ), for the greedy primal-dual algorithm.
+    """D/η + ηTG²/(2σ), for online mirror descent.
 
-    D is max R − min R, as for RFTL. Textbooks call it D², and take σ = 2 to get DG√T.
+    Some textbooks write D² for D, and take σ = 2 to get DG√T.
+
+    Args:
+        T: The number of rounds.
+        D: max R − min R over K.
+        G: The losses' Lipschitz constant.
+        sigma: R's strong convexity.
+        eta: The learning rate. Left out, it is the best for T.
+
+    Returns:
+        A `bounds.Guarantee`.
+
+    Raises:
+        DeclarationError: A number is out of range, or a `bounds.Constant` is unknown.
 
     >>> primal_dual(10_000, D=1, G=1, sigma=2)
     Guarantee(bound=100.0, eta=0.02)

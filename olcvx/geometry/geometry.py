@@ -36,10 +36,15 @@ _ROUNDING = 1e-9
 class Geometry:
     """The problem  argmin over x in K of  c·x + R(x),  read once and solved for any cost c.
 
-    `R` is a convex CVXPY expression in `K.x`, a function of x that makes one, or None for 0.
-    `solver` names a CVXPY solver and forces it; left out, the fastest sound method is used.
-    `method` forces one by the name that `explain` prints, or fails saying why it cannot apply.
-    `penalty` is a second convex term, which the weight on R does not scale.
+    Args:
+        K: The action set.
+        R: A convex CVXPY expression in `K.x`, a function of x that makes one, or None for 0.
+        solver: A CVXPY solver to force. Left out, the fastest sound method is used.
+        penalty: A second convex term, which the weight on R does not scale.
+        method: A method to force, by the name that `explain` prints.
+
+    Raises:
+        DeclarationError: R or the penalty is not convex, or what is forced cannot apply.
 
     >>> import olcvx as ol
     >>> geometry = ol.Geometry(ol.simplex(3), ol.entropy)

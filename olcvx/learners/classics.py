@@ -19,6 +19,9 @@ class MultiplicativeUpdates(RFTL):
             Grünwald and Koolen, 2014).
         solver: A CVXPY solver to use for every step.
 
+    Raises:
+        DeclarationError: n is not a whole number above 0, or `eta` is not a positive rate.
+
     >>> learner = MultiplicativeUpdates(2, eta=log(3))
     >>> learner.update([1, 0])
     >>> learner.predict().round(6)
@@ -42,6 +45,10 @@ class GradientDescent(PrimalDual):
         solver: A CVXPY solver to use for every step.
         scale: As for `RFTL`.
         seed: For the draws, if K has boolean or integer variables.
+
+    Raises:
+        DeclarationError: An option cannot be used.
+        EmptySetError: K has no point.
 
     >>> import olcvx as ol
     >>> learner = GradientDescent(ol.ball(2), eta=1)

@@ -33,6 +33,9 @@ class RandomizedWeightedMajority(MultiplicativeUpdates):
         seed: Fixes the draws of `sample`.
         solver: A CVXPY solver to use for every step.
 
+    Raises:
+        DeclarationError: n is not a whole number above 0, or `eta` is not a positive rate.
+
     >>> learner = RandomizedWeightedMajority(3, eta=50, seed=0)
     >>> learner.update([1, 0, 1])
     >>> learner.predict().round(6), learner.sample()

@@ -217,6 +217,9 @@ class Squared(_Fit):
             of such rows is a batch, whose losses are summed.
         y: The target, or one for each row of a batch.
 
+    Raises:
+        InputError: A number is not finite, or there is not one y for each row.
+
     >>> Squared([1, 2], 1).value(np.ones(2)), Squared([[1, 2], [1, 0]], [1, 0]).value(np.ones(2))
     (4.0, 5.0)
     """
@@ -234,6 +237,9 @@ class Absolute(_Fit):
         a: The features, shaped like x, perhaps sparse or labelled. A matrix of
             such rows is a batch, whose losses are summed.
         y: The target, or one for each row of a batch.
+
+    Raises:
+        InputError: A number is not finite, or there is not one y for each row.
 
     >>> Absolute([1, 2], 5).value(np.ones(2))
     2.0
@@ -253,6 +259,9 @@ class Pinball(_Fit):
             such rows is a batch, whose losses are summed.
         y: The target, or one for each row of a batch.
         q: The quantile, from 0 to 1. At 0.9, a guess too low costs nine times one too high.
+
+    Raises:
+        InputError: A number is not finite, there is not one y for each row, or q is out of range.
 
     >>> Pinball([1, 2], 5, 0.9).value(np.ones(2))
     1.8
@@ -278,6 +287,9 @@ class Hinge(_Margin):
             such rows is a batch, whose losses are summed.
         y: The label, +1 or −1, or one for each row of a batch.
 
+    Raises:
+        InputError: A feature is not finite, a label is not ±1, or there is not one for each row.
+
     >>> Hinge([1, 2], -1).value(np.ones(2))
     4.0
     """
@@ -295,6 +307,9 @@ class Logistic(_Margin):
         a: The features, shaped like x, perhaps sparse or labelled. A matrix of
             such rows is a batch, whose losses are summed.
         y: The label, +1 or −1, or one for each row of a batch.
+
+    Raises:
+        InputError: A feature is not finite, a label is not ±1, or there is not one for each row.
 
     >>> round(Logistic([1, 2], -1).value(np.zeros(2)), 4)
     0.6931
@@ -319,6 +334,9 @@ class LogWealth(RowLoss):
     Args:
         r: Each asset's price today divided by its price yesterday, such as 1.01. A matrix with a
             row for each day is a batch, whose losses are summed.
+
+    Raises:
+        InputError: An entry of r is not a finite number.
 
     >>> round(LogWealth([1.1, 0.9]).value(np.array([1.0, 0.0])), 4)
     -0.0953

@@ -26,6 +26,9 @@ class Softmax(VectorLoss):
             matrix of such rows is a batch, whose losses are summed.
         label: The number of the right class's row in x, from 0, or one for each row of a batch.
 
+    Raises:
+        InputError: A feature is not finite, or a label is not a class's number.
+
     >>> round(Softmax([1, 2], 0).value(np.zeros(6)), 4)  # three classes
     1.0986
     """

@@ -135,6 +135,9 @@ class SquaredDistance(VectorLoss):
     Args:
         y: The target, shaped like x. A stack of targets is a batch, whose losses are summed.
 
+    Raises:
+        InputError: An entry of y is not a finite number.
+
     >>> SquaredDistance([1, 2]).value(np.array([1.0, 0.0]))
     4.0
     """

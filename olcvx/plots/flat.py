@@ -1,5 +1,7 @@
 """Pictures of a two-dimensional set, and of what happens on it."""
 
+from collections.abc import Mapping
+from itertools import cycle
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -22,13 +24,24 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FILL, _EDGE = "#E4EFF7", "#4A6378"
+_MARKERS = "XPDs^v"
 
 
 def plot_set(K: ActionSet, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw a two-dimensional set, however it is declared. Returns the axes.
+    """Draw a two-dimensional set, however it is declared.
 
     K has an x of two entries, or else fills a plane, as `simplex(3)` does. Of an unbounded set,
     the part around its corners is drawn.
+
+    Args:
+        K: The set.
+        ax: The Matplotlib axes to draw on. Left out, a new figure is made.
+
+    Returns:
+        The Matplotlib axes.
+
+    Raises:
+        InputError: K is not two-dimensional.
 
     >>> import olcvx as ol
     >>> plot_set(ol.ball(2, norm=1)).patches[0].get_xy().round(4) + 0
@@ -44,8 +57,14 @@ def plot_set(K: ActionSet, *, ax: "Axes | None" = None) -> "Axes":
     return draw_view(ax, view)
 
 
-def plot_path(run: Run, *, round: int | None = None, ax: "Axes | None" = None) -> "Axes":
-    """Draw one round of a run on a two-dimensional set, and the path up to it. Returns the axes.
+def plot_path(
+    run: Run,
+    *,
+    round: int | None = None,
+    mark: Mapping[str, Action] | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw one round of a run on a two-dimensional set, and the path up to it.
 
     The picture has the action x_t, the level curves of the objective once the round's loss is
     known, and the next action, at which that objective is least. For `PrimalDual` it has the dual
@@ -54,7 +73,14 @@ def plot_path(run: Run, *, round: int | None = None, ax: "Axes | None" = None) -
     Args:
         run: The result of `play`.
         round: The round t, counted from 1. Left out, it is the last.
+        mark: More points to show, each under its name in the legend.
         ax: The Matplotlib axes to draw on. Left out, a new figure is made.
+
+    Returns:
+        The Matplotlib axes.
+
+    Raises:
+        InputError: K is not two-dimensional, or the run has no such round.
 
     >>> import olcvx as ol
     >>> run = ol.play(ol.PrimalDual(ol.ball(2), ol.euclidean, eta=1), [[-2, 0], [0, -1]])
@@ -68,17 +94,33 @@ def plot_path(run: Run, *, round: int | None = None, ax: "Axes | None" = None) -
     story = Story(run, [int(t)])
     (scene,) = story.scenes()
     ax = draw_view(ax, story.view, run)
-    draw_scene(ax, scene, draw_best(ax, story.best))
+    entries = draw_best(ax, story.best)
+    for (name, point), shape in zip((mark or {}).items(), cycle(_MARKERS), strict=False):
+        place = story.view.plane.place(run.K.layout.flatten(point, f"The mark {name!r}"))
+        entries.append((ax.plot(*place, shape, color=style.INK, ms=8, zorder=4)[0], str(name)))
+    draw_scene(ax, scene, entries)
     title = f"{type(run.learner).__name__}, round t = {t:,}"
     ax.set_title(title + (", final K" if run.set_moved else ""), loc="left")
     return ax
 
 
 def plot_projection(K: ActionSet, R: Any, y: Action, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the Bregman projection of y on a two-dimensional set. Returns the axes.
+    """Draw the Bregman projection of y on a two-dimensional set.
 
     The level curves are those of B(x‖y), and the least one to reach K touches it at the
     projection. A y outside the plane of K is drawn at its projection on that plane.
+
+    Args:
+        K: The set.
+        R: The regularizer.
+        y: The point to project.
+        ax: The Matplotlib axes to draw on. Left out, a new figure is made.
+
+    Returns:
+        The Matplotlib axes.
+
+    Raises:
+        InputError: K is not two-dimensional, or y is not strictly inside R's domain.
 
     >>> import olcvx as ol
     >>> ax = plot_projection(ol.box([0, 0], 1), ol.entropy, [2, 0.5])

@@ -40,10 +40,18 @@ def plot_map(
     """Draw a network around a route. Without `x` and `y` on its nodes, the map is a schematic.
 
     Args:
+        G: The network.
         route: Tomorrow's route, as `Router.route` returns it.
         flow: A share of the traffic for each of `G.edges`, such as `Router.predict()`.
         best: A second route, drawn as the best fixed one.
+        title: A title, which is wrapped to fit.
         ax: Where to draw. By default a new figure, which `ax.figure.savefig` saves.
+
+    Returns:
+        The Matplotlib axes.
+
+    Raises:
+        InputError: `flow` does not have one entry for each edge.
 
     >>> import olcvx as ol
     >>> G = nx.cycle_graph(6)
@@ -117,7 +125,7 @@ def _name_nodes(ax: "Axes", places: Places, ends: Sequence[Hashable]) -> None:
         is_end = node in ends
         ax.plot(*places[node], "o", color="0.1", markersize=8 if is_end else 3, zorder=4)
         ax.annotate(
-            _shortened(str(node)),
+            style.shortened(str(node), NAME_WIDTH),
             tuple(places[node]),
             xytext=(0, 9),
             textcoords="offset points",
@@ -128,10 +136,6 @@ def _name_nodes(ax: "Axes", places: Places, ends: Sequence[Hashable]) -> None:
             zorder=5,
             **style.AS_TYPED,
         )
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= NAME_WIDTH else f"{name[: NAME_WIDTH - 1]}…"
 
 
 def _frame(ax: "Axes", places: Places, visited: Iterable[Hashable], stretch: float) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from olcvx.plots.style import shortened
 from olcvx.running.run import Run
 from olcvx.running.run_views import entry_names
 from olcvx.sets.action_set import ActionSet
@@ -17,13 +18,9 @@ def names_of(owner: Run | ActionSet, positions: Iterable[Any]) -> list[str]:
     )
     names = entry_names(K, labels)
     write = str if K.entry_names is None else _edge
-    return [_cut(write(names[i])) for i in positions]
+    return [shortened(write(names[i]), _LONGEST) for i in positions]
 
 
 def _edge(edge: tuple[Any, ...]) -> str:
     tail, head, *key = edge
     return f"{tail} → {head}" + "".join(f" ({k})" for k in key if k)
-
-
-def _cut(name: str) -> str:
-    return name if len(name) <= _LONGEST else f"{name[: _LONGEST - 1]}…"

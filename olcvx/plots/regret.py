@@ -25,7 +25,7 @@ def plot_regret(
     bound: bool = True,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw each run's regret, round by round, under its proved bound. Returns the axes.
+    """Draw each run's regret, round by round, under its proved bound.
 
     Args:
         runs: A run, a list of runs, or a dict from names to runs.
@@ -33,6 +33,12 @@ def plot_regret(
             or negative, the vertical axis is linear near zero.
         bound: Whether to draw the bounds, dashed, of the runs that have one.
         ax: The Matplotlib axes to draw on. Left out, a new figure is made.
+
+    Returns:
+        The Matplotlib axes.
+
+    Raises:
+        InputError: There is no run, or `log` is none of its choices.
 
     >>> import olcvx as ol
     >>> K, costs = ol.box(-1, 1), [0.5] + [-1, 1] * 20
@@ -50,19 +56,13 @@ def plot_regret(
     if log in (True, "x"):
         ax.set_xscale("log")
     for name, rounds, regret, limit in curves:
-        earlier = sum(line.get_gid() == _REGRET for line in ax.lines)
-        colour = style.COLOURS[earlier % len(style.COLOURS)]
+        colour = style.colour(sum(line.get_gid() == _REGRET for line in ax.lines))
         _draw(ax, rounds, regret, color=colour, lw=1.8, label=name, gid=_REGRET, zorder=3)
         if limit is not None:
             _draw(ax, rounds, limit, color=colour, lw=1.2, ls=_DASHES, marker="_", gid=_BOUND)
     if log in (True, "y"):
         _log_regret_axis(ax)
-    elif ax.get_yscale() == "linear":
-        ax.axhline(0, color=style.GREY, lw=0.7)
-    ax.set_ylabel("regret")
-    ax.grid(color=style.PALE, lw=0.7)
-    ax.set_axisbelow(True)
-    style.round_axis(ax)
+    style.regret_axes(ax)
     _legend(ax)
     return ax
 

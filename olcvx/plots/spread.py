@@ -62,7 +62,7 @@ def _draw(ax: "Axes", by_learner: dict[Hashable, list[Outcome]]) -> list[tuple[A
         # Streams made from a seed may differ in length, and the shortest limits the mean.
         rounds = min(games, key=lambda game: game.rounds).curve_rounds
         curves = np.array([np.interp(rounds, g.curve_rounds, g.regret_curve) for g in games])
-        colour = style.COLOURS[position % len(style.COLOURS)]
+        colour = style.colour(position)
         marker = "o" if rounds.size == 1 else ""
         (line,) = ax.plot(rounds, curves.mean(axis=0), color=colour, lw=1.8, marker=marker)
         line.set_label(str(name))
@@ -73,9 +73,5 @@ def _draw(ax: "Axes", by_learner: dict[Hashable, list[Outcome]]) -> list[tuple[A
     if len(games) > 1:
         band = Patch(color=style.GREY, alpha=0.3, lw=0)
         entries.append((band, f"range of {len(games)} seeds"))
-    ax.axhline(0, color=style.GREY, lw=0.7, zorder=1)
-    ax.set_ylabel("regret")
-    ax.grid(color=style.PALE, lw=0.7)
-    ax.set_axisbelow(True)
-    style.round_axis(ax)
+    style.regret_axes(ax)
     return entries

@@ -24,9 +24,8 @@ class Story:
     """The given rounds of a run, in rising order, seen through one window."""
 
     def __init__(self, run: Run, rounds: Sequence[int]) -> None:
-        K = (
-            run.record.geometry.K if run.K.parameters else run.K
-        )  # as it stood at the end of the run
+        # The set is drawn as it stood at the end of the run.
+        K = run.record.geometry.K if run.K.parameters else run.K
         plane = find_plane(K)
         self._run, self._rounds = run, rounds
         self._actions = objectives.actions_of(run)

@@ -52,6 +52,22 @@ def round_axis(ax: "Axes") -> None:
         ax.xaxis.set_major_formatter("{x:,.0f}")
 
 
+def regret_axes(ax: "Axes") -> None:
+    if ax.get_yscale() == "linear":
+        ax.axhline(0, color=GREY, lw=0.7, zorder=1)
+    ax.set(ylabel="regret", axisbelow=True)
+    ax.grid(color=PALE, lw=0.7)
+    round_axis(ax)
+
+
+def colour(position: int) -> str:
+    return COLOURS[position % len(COLOURS)]
+
+
+def shortened(name: str, width: int) -> str:
+    return name if len(name) <= width else f"{name[: width - 1]}…"
+
+
 def legend(ax: "Axes", entries: Iterable[tuple[Any, str]], **options: Any) -> None:
     """A legend of (artist, text) pairs, in which `$x$` and `_x` are plain text."""
     artists, labels = zip(*entries, strict=True)

@@ -21,7 +21,7 @@ _MOST_BANDS = 1000
 def plot_weights(
     run: Run, *, names: Iterable[Any] | None = None, top: int = 8, ax: "Axes | None" = None
 ) -> "Axes":
-    """Draw each entry of the action over the rounds. Returns the axes.
+    """Draw each entry of the action over the rounds.
 
     Distributions are stacked, and past 1,000 rounds a stack shows the mean of neighbouring rounds.
     Other actions are drawn as lines.
@@ -31,6 +31,12 @@ def plot_weights(
         names: A name for each entry of x, row by row.
         top: How many entries to draw, largest first. In a stack the rest are one grey band.
         ax: The Matplotlib axes to draw on. Left out, a new figure is made.
+
+    Returns:
+        The Matplotlib axes.
+
+    Raises:
+        InputError: `run` is not a `Run`, or `names` has the wrong length.
 
     >>> import olcvx as ol
     >>> run = ol.play(ol.RFTL(ol.simplex(2), ol.entropy), [[1, 0], [1, 0], [0, 1]])
@@ -54,7 +60,7 @@ def plot_weights(
             )
         labels = [str(given[i]) for i in shown]
     ax = style.axes(ax)
-    colours = [style.COLOURS[i % len(style.COLOURS)] for i in range(len(shown))]
+    colours = [style.colour(i) for i in range(len(shown))]
     title = None
     if size > 1 and actions.min() > -1e-6 and np.allclose(actions.sum(axis=1), 1):
         bands = actions[:, shown]

@@ -20,7 +20,13 @@ _FIGURES = ["rounds", "loss", "best_loss", "regret", "bound"]
 
 
 class Comparison:
-    """The result of `compare`. It prints as its `summary`."""
+    """The result of `compare`. It prints as its `summary`.
+
+    >>> import olcvx as ol
+    >>> result = ol.compare([ol.FTL(ol.box(-1, 1))], {"trap": [0.5, -1, 1]})
+    >>> result.table["regret"].round(6).tolist()
+    [2.5]
+    """
 
     def __init__(self, outcomes: dict[tuple[Hashable, Hashable, int], Outcome]) -> None:
         self._outcomes = outcomes
@@ -96,6 +102,12 @@ def compare(
         n_jobs: How many processes to use, as in joblib: -1 is one for each core. Left out, it
             follows `joblib.parallel_config`, which can also choose a Dask cluster.
         progress: Whether to show a bar, as for `play`.
+
+    Returns:
+        A `Comparison`.
+
+    Raises:
+        DeclarationError: There is no learner, stream or seed, or one of them cannot be used.
 
     >>> import olcvx as ol
     >>> K = ol.box(-1, 1)

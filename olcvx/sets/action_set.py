@@ -422,6 +422,9 @@ def simplex(n: int) -> ActionSet:
     Returns:
         The set x ≥ 0, Σ x = 1.
 
+    Raises:
+        DeclarationError: n is not a whole number above 0.
+
     >>> simplex(3).argmin([2, 1, 3])
     array([0., 1., 0.])
     """

@@ -34,13 +34,22 @@ class Round(NamedTuple):
 
 
 class Objective(NamedTuple):
-    """cost·x + weight·R(x) + penalties·penalty(x) + ½ xᵀ·metric·x, to be minimized over K."""
+    """cost·x + weight·R(x) + penalties·penalty(x) + ½ xᵀ·metric·x, to be minimized over K.
+
+    Args:
+        cost: A flat vector.
+        weight: The weight on R, which is 1/η.
+        penalties: How many times the penalty counts.
+        metric: A positive semidefinite matrix, or the diagonal of one.
+
+    >>> Objective(cost=np.ones(2), weight=10.0).penalties
+    0.0
+    """
 
     cost: Array
     weight: float
     penalties: float = 0.0
     metric: Array | None = None
-    """A positive semidefinite matrix, or the diagonal of one."""
 
 
 class Entry(NamedTuple):

@@ -31,12 +31,27 @@ Hints: TypeAlias = str | Iterable[Any] | Callable[[int], Any] | None
 
 
 class Regularized(Learner):
-    """The base of a learner like `RFTL`, whose arguments it takes.
+    """The base of a learner like `RFTL`.
 
     Define `objective(state)` and `advance(state, gradient)`. The state has `total`, which starts
     as the prior, `weight`, which is 1/η, and `count`, the number of penalties paid. The rate,
     the bound, hints, late losses, Parameters and saving come with the base. The bound is proved
     for the rule below. Any other rule runs as well, and its bound is None.
+
+    Args:
+        K: The action set.
+        R: The regularizer. It and all the options are as for `RFTL`.
+        eta: The learning rate, or None to let it tune itself.
+        hints: A guess at each round's loss.
+        penalty: A convex term that is paid in each round.
+        solver: A CVXPY solver to use for every step.
+        scale: What the self-tuned rate takes for max R − min R.
+        prior: A linear cost that counts as seen before the first round.
+        forgetting: A factor in (0, 1] on the past in each round.
+        seed: For the draws, if K has boolean or integer variables.
+
+    Raises:
+        DeclarationError: R or the penalty is not convex, or an option cannot be used.
 
     >>> import olcvx as ol
     >>> class Lazy(ol.Regularized):

@@ -83,6 +83,14 @@ def wardrop(
         tolerance: Play stops when the time that all drivers could save by switching to shortest
             routes is at most this share of the Beckmann objective, which is then at least as
             close to its minimum. With 0, every round is played.
+        weight: The attribute that holds each edge's time when empty.
+
+    Returns:
+        The equilibrium's `flow` and link `times` over `edges`, its `beckmann` objective, and a
+        proved `lower_bound` on that.
+
+    Raises:
+        DeclarationError: `trips` is empty, names a node that G lacks, or has a trip with no route.
 
     >>> G = nx.MultiDiGraph()
     >>> G.add_edge("home", "work", weight=10), G.add_edge("home", "work", weight=4, slope=2)

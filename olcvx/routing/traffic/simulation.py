@@ -31,8 +31,18 @@ def simulate_traffic(
     lognormal with mean 1 and σ = 0.2. An incident starts on one edge in 200 each day, slows it
     2 to 5 times, and lasts 4 days on average.
 
-    `weight` names the free-flow times, and None makes them all 1. One seed always gives the
-    same days, so a longer run extends a shorter one.
+    Args:
+        G: The network.
+        days: How many days to simulate.
+        seed: One seed always gives the same days, so a longer run extends a shorter one.
+        weight: The attribute that holds the free-flow times, or None to make them all 1.
+
+    Returns:
+        An iterator over the days' costs.
+
+    Raises:
+        DeclarationError: `days` or `seed` is not a whole number, 0 or more.
+        InputError: An edge has no usable free-flow time.
 
     >>> G = nx.DiGraph([("a", "b", {"weight": 10.0}), ("b", "c", {"weight": 0.0})])
     >>> week = np.array(list(simulate_traffic(G, 7, seed=0)))
