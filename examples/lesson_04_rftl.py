@@ -76,7 +76,7 @@ assert length.min() < 1 < length.max()
 # %% [markdown]
 # ## The proof, step by step
 #
-# These are the steps of [Theorem 6](../docs/proofs.md#the-stability-lemma), on the run with your
+# These are the steps of [Theorem 6](../docs/proofs.md#rftls-bound), on the run with your
 # $K$ and $R$, against the best fixed action $u$.
 #
 # **Step 1: be the leader.** Count $R/\eta$ as a loss paid in round 0. A cheat who plays $x_{t+1}$
