@@ -134,6 +134,11 @@ class AdaGrad(Regularized):
                 np.abs(x - self.geometry.centre.point), LONGEST_REACH * (state.reach or np.inf)
             )
             state = state.replace(reaches=np.maximum(state.reaches, REACH_SHARE * distances))
+            if ((rates > 0) & (state.reaches > rates)).any():  # K has grown
+                grown = np.maximum(_rates_for(self.geometry), state.reaches)
+                state = state.replace(
+                    rates=(rates := np.where(rates > 0, np.maximum(rates, grown), 0))
+                )
             shared = (state.reach or 1.0) / sqrt(max(int((rates == 0).sum()), 1))
             rates = np.maximum(np.where(rates > 0, rates, shared), state.reaches)
         before, lengths = self.objective(state).metric, np.hypot(state.lengths, gradient)

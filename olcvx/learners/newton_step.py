@@ -34,6 +34,7 @@ class NewtonState(DriverState):
     """How far K reaches from x_1; infinite if it has no limit."""
     last_reach: float = 0.0
     """The radius, or the reach in its place, that ε was last set by."""
+    seen: int = 0
     length: float = 0.0
     """The root of the gradients' squared lengths."""
     ridge: QuadraticSum
@@ -48,6 +49,7 @@ class NewtonState(DriverState):
     learned: ClassVar = (
         *DriverState.learned,
         "last_reach",
+        "seen",
         "length",
         "released",
         "ridge",
@@ -175,6 +177,8 @@ class OnlineNewtonStep(Regularized):
         reach, distance = state.reach, float(np.linalg.norm(x - self.geometry.centre.point))
         if state.radius < inf:  # K may have grown since it was measured
             reach = max(state.radius, state.last_reach, REACH_SHARE * distance)
+        elif beta:  # steep features make the reach too short for the rest, which curvature protects
+            reach *= sqrt(state.seen + 1)
         before, moment = state.present_ridge
         epsilon = options["epsilon"] or max(
             min(1 / (beta * reach**2) if beta else inf, length / reach),
@@ -191,6 +195,7 @@ class OnlineNewtonStep(Regularized):
             total=state.total + gradient,
             length=length,
             last_reach=reach,
+            seen=state.seen + 1,
             is_below=state.is_below and is_proved,
             hessian=state.hessian.plus(np.outer(root, root), played.action if played else x),
             ridge=state.ridge.plus(np.full(x.size, max(epsilon - before, 0.0)), x),

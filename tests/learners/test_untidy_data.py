@@ -127,6 +127,15 @@ def test_an_odd_first_row_does_not_set_the_scale(name, row, target):
     assert_bounded(run)
 
 
+@pytest.mark.parametrize("make", [ol.AdaGrad, ol.OnlineNewtonStep])
+def test_features_in_different_units_do_not_stall_the_metric_learners(make):
+    rows = np.random.default_rng(1).normal(size=(400, 4)) * [1, 10, 100, 0] + [0, 0, 0, 1]
+    targets = rows @ [300, 20, -3, 500]
+    run = ol.play(make(ol.ActionSet(cp.Variable(4))), map(ol.Squared, rows, targets))
+    assert late_error(run, rows, targets) < 0.15 * np.sqrt(np.mean(targets**2))
+    assert_bounded(run)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_an_unbounded_action_stakes_no_more_on_noise_than_it_has_won(seed):
     signs = np.random.default_rng(seed).choice([-1.0, 1.0], 200)
