@@ -95,6 +95,7 @@ class Certificate:
 
     def __init__(self, K: ActionSet, terms: list[cp.Expression]) -> None:
         self._K, self._terms = K, terms
+        self._last_point: Array | None = None
         self._measured: tuple[Array, Array] | None = None
         """An earlier reach and its tolerances, which take most of a point's check to find."""
 
@@ -128,7 +129,9 @@ class Certificate:
         at = self._at(point, claim.scales)
         with np.errstate(all="ignore"):
             objection = self._outside(at, point.size) or self._misvalued(at, claim)
-            return self._suboptimal(at, claim) if in_full and not objection else objection
+            if objection or not in_full:
+                return objection
+            return self._suboptimal(at, claim) or self._no_subgradient(at, claim)
 
     def _outside(self, at: Evaluation, known: int) -> Objection | None:
         if self._measured is not None:
@@ -153,6 +156,23 @@ class Certificate:
             return None
         reason = f"it takes R for {claimed:.6g} at a point where R is {true:.6g}"
         return Objection(reason, _GROSS * size < error < np.inf)
+
+    def _no_subgradient(self, at: Evaluation, claim: Claim) -> Objection | None:
+        """Try R's claimed tangent at points of K on the line to the last point that was checked."""
+        objective, (x, value, gradient, gap, _), auxiliary, scales = claim
+        if gradient is None or objective.extra or objective.held or auxiliary.size:
+            return None
+        last = x if self._last_point is None else self._last_point
+        for length in (1, 0.1, -0.1):
+            other = self._at(x + length * (last - x), scales)
+            rise = float(gradient @ (other.point[: x.size] - x))
+            excess = value + rise - other.entries[self._graph.terms[0].index].item()
+            doubt = _GROSS * (scales.terms[0] + abs(rise)) + gap / objective.weight
+            is_above = excess > 10 * doubt + _SOLVE_ROUNDING * abs(value)
+            if is_above and other.broken(at.tolerances(_RIVAL_OUTSIDE), x.size) is None:
+                return Objection("its gradient of R is wrong", is_gross=True)
+        self._last_point = x
+        return None
 
     def _weighted(self, objective: Objective) -> list[tuple[float, Node]]:
         pairs = zip(objective.weights, self._graph.terms, strict=False)

@@ -177,6 +177,20 @@ def test_a_change_of_units_spoils_the_step(stage, spoil, monkeypatch):
     assert_caught(ball, 6, 1e5)
 
 
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_a_change_of_units_spoils_the_gradient_that_mirror_descent_carries(factor, monkeypatch):
+    outward = frames.Frame.outward
+
+    def spoiled(frame, step):
+        step = outward(frame, step)
+        return step if step.gradient is None else step._replace(gradient=factor * step.gradient)
+
+    monkeypatch.setattr(frames.Frame, "outward", spoiled)
+    K = ol.ball(3, 1e5)
+    run = ol.play(ol.PrimalDual(K, ol.euclidean, 1e4), [[1, 2, 0]] * 3)
+    assert_allclose(run.actions[-1] / 1e5, [-0.2, -0.4, 0], atol=1e-4)
+
+
 def test_a_clip_removes_rounding_and_nothing_more(monkeypatch):
     class Sizes(frames.Sizes):
         def __init__(self, *given):
