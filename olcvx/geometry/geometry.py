@@ -176,13 +176,34 @@ class Geometry:
             return self._current().centre()
 
     def argmin(self, cost: Action, *, weight: float = 1.0) -> Action:
-        """The point of K that minimizes cost·x + weight·R(x), and the penalty if there is one."""
+        """The point of K that minimizes cost·x + weight·R(x), and the penalty if there is one.
+
+        Args:
+            cost: Shaped like x.
+            weight: At least 0. At 0, R only breaks ties.
+
+        Returns:
+            The point, shaped like x.
+
+        Raises:
+            SolveError: K is empty, the step is unbounded, or no answer could be certified.
+        """
         flat = self.K.layout.flatten(cost, "The cost")
         weight = positive_number(weight, "weight", or_zero=True)
         return self.K.layout.unflatten(self.step(flat, weight=weight).point)
 
     def project(self, y: Action) -> Action:
-        """The Bregman projection: the point x of K with the least `divergence(x, y)`."""
+        """The Bregman projection: the point x of K with the least `divergence(x, y)`.
+
+        Args:
+            y: A point shaped like x.
+
+        Returns:
+            The projection, shaped like x.
+
+        Raises:
+            InputError: R has no gradient at y.
+        """
         flat = self.K.layout.flatten(y, "y")
         gradient = self.gradient_at(flat)
         # An infinite slope at y makes the divergence infinite unless x agrees with y there.
@@ -200,7 +221,18 @@ class Geometry:
         return self.K.layout.unflatten(step.point)
 
     def divergence(self, x: Action, y: Action) -> float:
-        """The Bregman divergence B(x‖y) = R(x) − R(y) − ∇R(y)·(x − y)."""
+        """The Bregman divergence B(x‖y) = R(x) − R(y) − ∇R(y)·(x − y).
+
+        Args:
+            x: A point in R's domain.
+            y: A point at which R has a gradient.
+
+        Returns:
+            A number ≥ 0, which is infinite if x leaves an edge at which R is steep.
+
+        Raises:
+            InputError: A point lies outside R's domain.
+        """
         point, base = self.K.layout.flatten(x, "x"), self.K.layout.flatten(y, "y")
         moved = point != base
         rise = self.gradient_at(base)[moved] @ (point - base)[moved]

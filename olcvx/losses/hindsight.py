@@ -84,7 +84,7 @@ class Hindsight:
             step = self._stepper(penalty, ones)[0].step(cost, weight=2 * total.count)
             return Leader(step.point, step.gap)
         if smooth.kinks and total.size > DENSE_LIMIT:
-            # Gradient methods crawl on a linear program, and are too rough for an action.
+            # Gradient methods are slow on a linear program, and too rough for an action.
             is_curved = smooth.stacks or total.count or self._is_curved()
             if self._for_steps or not is_curved:
                 return None

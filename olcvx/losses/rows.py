@@ -26,7 +26,7 @@ class Curve(NamedTuple):
 
     value: Callable[[Any, Any], Any]
     slope: Callable[[Any, Any], Any]
-    bend: Callable[[Array], Array] | None
+    curvature: Callable[[Array], Array] | None
     atom: Callable[[cp.Expression, Any], cp.Expression]
 
 
@@ -174,15 +174,19 @@ class Rows(RowLoss):
         return self
 
     def hessian(self, x: Array) -> Array:
-        return gram(self.row, self._bends(x))
+        return gram(self.row, self._curvatures(x))
 
     def diagonal(self, x: Array) -> Array:
         """The Hessian's diagonal."""
-        return self._bends(x) @ self.row**2
+        return self._curvatures(x) @ self.row**2
 
-    def _bends(self, x: Array) -> Array:
-        bend = CURVES[self.curve_name].bend
-        return 0 * self.weights if bend is None else self.weights * bend(self.row @ x + self.shift)
+    def _curvatures(self, x: Array) -> Array:
+        curvature = CURVES[self.curve_name].curvature
+        return (
+            0 * self.weights
+            if curvature is None
+            else self.weights * curvature(self.row @ x + self.shift)
+        )
 
     def to_data(self) -> list[Any]:
         return [self.curve_name, self.row, self.shift, self.quantiles, self.weights]
