@@ -17,9 +17,11 @@ from olcvx.solvers.reading.model import Declaration
 _PROBES = (0.5, 2.5, 12.0)
 # Past this many entries the mildest probe is left out.
 _LARGE = 2_000
-# A point is checked after 16 answers, then after 4 times as many; in full after 512, then 16 times.
-_FIRST_CHECK, _THINNING = 16, 4
-_FIRST_FULL_CHECK, _FULL_THINNING = 512, 16
+# A point is checked after 16 answers, and in full after 4,096; then after so many times as many.
+_FIRST_CHECK, _THINNING = 16, 8
+_FIRST_FULL_CHECK, _FULL_THINNING = 4096, 16
+# With no probes to stand on, the first full check comes sooner.
+_FIRST_UNPROBED_CHECK = 256
 
 
 class Checks:
@@ -71,7 +73,8 @@ class Checks:
         elif not objection:
             self.passed[name, kind] += in_full
             if in_full or not earlier:
-                standing.next_full_check = max(_FULL_THINNING * earlier, _FIRST_FULL_CHECK)
+                first = _FIRST_FULL_CHECK if self.probes else _FIRST_UNPROBED_CHECK
+                standing.next_full_check = max(_FULL_THINNING * earlier, first)
             sample = min(max(_THINNING * earlier, _FIRST_CHECK), standing.next_full_check)
             # A conic solver's errors vary from step to step, and a check is cheap beside it.
             is_watched = standing.is_conic or self.is_probing or self._is_new(standing)

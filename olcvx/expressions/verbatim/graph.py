@@ -81,7 +81,17 @@ class Graph:
         self.variables = list(map(self._place, variables))
         self.point_index = np.concatenate([node.index.ravel() for node in self.variables])
         self.terms = list(map(self._root, terms))
-        self.rules = [self._rule(constraint) for constraint in self._open]  # domains join the list
+        self.rules: list[Rule] = []
+        stated = set[object]()
+        for rule in self._open:  # domains join the list, and often repeat a constraint
+            sides = (
+                float(s.value) if type(s) is cp.Constant and not s.ndim else id(s)
+                for s in rule.args
+            )
+            key = tuple(map(repr, sides)) if type(rule) is cp.constraints.Inequality else id(rule)
+            if key not in stated:
+                stated.add(key)
+                self.rules.append(self._rule(rule))
         self.sides = [side for rule in self.rules for side in rule.sides]
         self.curved = [node for node in self.nodes if node.role == "curved"]
         self._maps: tuple[list[bytes], sp.csr_array, sp.coo_array] | None = None
