@@ -137,7 +137,8 @@ class Estimates(NamedTuple):
             forecaster = forecaster or TrafficForecaster.blank(seen.shape[1], errors.size > 1)
             forecaster = forecaster.after(edges, costs, mean, at)
         hours = forecaster.hours if forecaster and at is not None else 0.0
-        runs = self.runs and self.runs.after(edges, costs, mean, counts, hours)
+        # A driver who left a road for its run would never see the run end, so trips start none.
+        runs = self.runs and self.runs.after(edges, costs, mean, counts, hours, not trips)
         driven = self.trips + trips, self.days + days * bool(trips)
         return Estimates(paid, seen, errors, *driven, self.trust, runs, forecaster, at is not None)
 
@@ -156,7 +157,7 @@ class Estimates(NamedTuple):
                 fit = fit._replace(mean=fit.mean * forecaster.factors(fit.mean, moment))
         elif self.errors[best] < _MARGIN * self.errors[0]:
             fit = Fit(self._recent(fit.mean, best, slice(None)), self.seen[best], fit.usual)
-        if self.runs is None or not (changed := self.runs.changed(hours)).size:
+        if self.runs is None or not (changed := self.runs.changed(long_run.mean, hours)).size:
             return fit
         mean, share = fit.mean.copy(), np.minimum(self.seen[_CHANGE_MEMORY, changed], 1)
         mean[changed] += share * (self.runs.cost[changed] - mean[changed])

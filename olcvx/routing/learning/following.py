@@ -184,13 +184,12 @@ class Follower:
     def plan(
         self, standing: Standing, closed: Mask, forecast: Array | None, withheld: Array | None
     ) -> Plan:
-        """The day's flow. `withheld` are readings that steer it, though they were not learned."""
+        """The day's flow. Readings that were `withheld` are its hint, as in optimistic RFTL."""
         roads, own, flows = self.K.roads, [], []
         for memory, (cost, weight) in enumerate(self._objectives(standing)):
-            own.append(flow := self._step(cost, weight, memory).point)
             if withheld is not None:
                 cost = cost + roads.with_turns(np.fmax(withheld, 0), 0.0)
-                flow = self._step(cost, weight, memory).point
+            own.append(flow := self._step(cost, weight, memory).point)
             flows.append(self._open_flow(cost, weight, flow, closed))
         choice = FlowChoice(np.array(own), shares := _shares(standing))
         if forecast is not None:

@@ -172,12 +172,12 @@ class Knowledge(NamedTuple):
 
     def moved(self, places: Indices) -> "Knowledge":
         """On a map whose edges were at these places, with -1 for a new one."""
-        kept, (last, strikes, withheld) = places >= 0, self.outliers
+        kept, (last, strikes, withheld, tolerance) = places >= 0, self.outliers
         withheld = None if withheld is None else np.where(kept, withheld[places], np.nan)
         return self._replace(
             overall=self.overall.moved(places),
             contexts={context: own.moved(places) for context, own in self.contexts.items()},
-            outliers=Outliers(last[places] * kept, strikes[places] * kept, withheld),
+            outliers=Outliers(last[places] * kept, strikes[places] * kept, withheld, tolerance),
             closed=self.closed[places] & kept,
             new=self.new[places] | ~kept,
             reported=np.where(kept, self.reported[places], -np.inf),

@@ -11,11 +11,15 @@ from olcvx.storage import storable
 OUTLIER = 10
 # Each outlier raises its edge's limit by this factor, so only a few can ever be withheld.
 _ESCALATION = 4.0
+# Where such readings come twice in a row they are real, and all limits rise, up to tenfold.
+_TOLERANCE_GROWTH = 1.5
 # A reading is unusual if its error is this many times the edge's usual error, which is measured
 # over 5 readings at first and 32 in the end, and is taken to be at least 2%.
 _UNUSUAL, _FIRST_READINGS, _NOISE_READINGS, _LEAST_NOISE = 3, 5, 32, 0.02
 # So many unusual readings in a row, on one side of the mean and over a whole day, show a change.
 _RUN, _RUN_HOURS = 3, 24
+# The change counts until the mean has come within this many usual errors of the run.
+_APART = 1.5
 
 
 def relative_error(expected: Array, costs: Array) -> Array:
@@ -33,6 +37,8 @@ class Outliers(NamedTuple):
     """How many of each edge's readings have been withheld."""
     withheld: Array | None = None
     """The outliers of the latest observation, with NaN on the other edges."""
+    tolerance: float = 1.0
+    """A factor on every edge's limit."""
 
     @classmethod
     def blank(cls, edges: int) -> Self:
@@ -42,23 +48,23 @@ class Outliers(NamedTuple):
         self, edges: Indices, costs: Array, mean: Array, is_total: bool
     ) -> tuple["Outliers", Mask]:
         """With these readings, and which of them to withhold. A total is judged as a whole."""
-        sizes, mean = np.abs(costs), np.abs(mean)
-        limits = OUTLIER * np.maximum(
-            mean[edges] * _ESCALATION ** self.strikes[edges], self.last[edges]
-        )
-        last = self.last.copy()
+        sizes, mean, previous = np.abs(costs), np.abs(mean), self.last[edges]
+        last, tolerance = self.last.copy(), self.tolerance
         last[edges] = sizes
+        if (np.minimum(sizes, previous) > OUTLIER * mean[edges]).any():
+            tolerance = min(tolerance * _TOLERANCE_GROWTH, OUTLIER)
+        raised = tolerance * _ESCALATION ** self.strikes[edges]
+        limits = OUTLIER * np.maximum(mean[edges] * raised, previous)
         is_outlier = np.full(edges.size, sizes.sum() > limits.sum()) if is_total else sizes > limits
         if is_outlier.any():  # an edge that costs next to nothing may cost as much as the others do
-            typical = np.median(mean[mean > 0]) if mean.any() else np.inf
-            floors = typical * _ESCALATION ** self.strikes[edges]
+            floors = raised * (np.median(mean[mean > 0]) if mean.any() else np.inf)
             is_outlier &= sizes.sum() > floors.max() if is_total else sizes > floors
         if not is_outlier.any():
-            return Outliers(last, self.strikes), is_outlier
+            return Outliers(last, self.strikes, None, tolerance), is_outlier
         strikes, withheld = self.strikes.copy(), np.full(last.size, np.nan)
         strikes[edges[is_outlier]] += 1
         withheld[edges[is_outlier]] = costs[is_outlier]
-        return Outliers(last, strikes, withheld), is_outlier
+        return Outliers(last, strikes, withheld, tolerance), is_outlier
 
 
 @storable
@@ -79,22 +85,27 @@ class Runs(NamedTuple):
         single = np.zeros(edges, np.float32)
         return cls(single, single, np.zeros(edges), single)
 
-    def changed(self, hours: float) -> Indices:
-        """The edges whose run is too long for chance or, by this hour, for a rush hour."""
+    def changed(self, mean: Array, hours: float) -> Indices:
+        """The edges whose run is far from the mean, and too long for chance or a rush hour."""
         long = np.flatnonzero(np.abs(self.length) >= _RUN)
-        return long[self.start[long] <= hours - _RUN_HOURS]
+        is_apart = relative_error(mean[long], self.cost[long]) > _APART * self.noise[long]
+        return long[is_apart & (self.start[long] <= hours - _RUN_HOURS)]
 
-    def after(self, edges: Indices, costs: Array, mean: Array, seen: Array, hours: float) -> "Runs":
+    def after(
+        self, edges: Indices, costs: Array, mean: Array, seen: Array, hours: float, may_run: bool
+    ) -> "Runs":
         """With a reading of each of these edges, which had this mean of so many readings."""
         runs = Runs(*map(np.copy, self))
         noise, length, cost, start = (part[edges] for part in self)
         error, limit = relative_error(mean, costs), _UNUSUAL * np.maximum(noise, _LEAST_NOISE)
         side = np.sign(costs - mean) * ((error > limit) & (seen >= _FIRST_READINGS))
-        runs.length[edges] = length = np.where(side * length > 0, length, 0) + side
+        # A long run goes on through any reading that is usual for it, while the mean catches up.
+        goes_on = (np.abs(length) >= _RUN) & (relative_error(cost, costs) < limit)
+        side = np.where(goes_on, np.sign(length), side) * may_run
+        runs.length[edges] = length = length * (side * length > 0) + side
         runs.cost[edges] = cost + (costs - cost) / np.maximum(np.abs(length), 1)
         runs.start[edges] = np.where(np.abs(length) == 1, hours, start)
         readings = np.where(side, _NOISE_READINGS, seen.clip(1, _NOISE_READINGS))
-        runs.noise[edges] = (
-            noise + (error - noise) * (np.abs(length) < _RUN) * (seen > 0) / readings
-        )
+        is_calm = (np.abs(length) < _RUN) & (seen > 0)
+        runs.noise[edges] = noise + (error - noise) * is_calm / readings
         return runs
