@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
+_DOTS_PER_INCH, _REGRET_INCHES, _ROUNDING = 130, (6.8, 4.2), 1e-6
 _INPUTS = ("costs", "totals", "trips", "nodes", "turns")
 _NUMBERS = re.compile(r"[-+]?[0-9.]+(, ?[-+]?[0-9.]+)?")
 
@@ -150,7 +151,7 @@ def _as_text(cell: str) -> str:
 
 def draw_regret(result: Result, path: Path) -> None:
     commute, summary = result.commute, result.commute.summary()
-    with _picture(path, (6.8, 4.2)) as ax:
+    with _picture(path, _REGRET_INCHES) as ax:
         if summary.regret is None:
             warn(f"Regret needs every edge's cost, so {path.name} shows each day's cost instead.")
             ax.plot(range(1, summary.days + 1), commute.curve("driven"), ".-")
@@ -168,7 +169,7 @@ def draw_regret(result: Result, path: Path) -> None:
             }
             plot_regret(runs, ax=ax)  # type: ignore[arg-type]
             day = abs(summary.driven or 0) / max(summary.days, 1)
-            if max(map(abs, ax.get_ylim())) < 1e-6 * day:  # With no regret, only rounding shows.
+            if max(map(abs, ax.get_ylim())) < _ROUNDING * day:  # with no regret, only that shows
                 ax.set_ylim(-0.01 * day, 0.1 * day)
             ax.set_ylabel("regret against the best fixed route so far")
         ax.set_xlabel("day")
@@ -206,7 +207,7 @@ def _picture(path: Path, size: tuple[float, float]) -> Iterator["Axes"]:
     yield figure.add_subplot()
     with warnings.catch_warnings(record=True) as caught, rc_context({"svg.fonttype": "none"}):
         warnings.simplefilter("always", UserWarning)
-        figure.savefig(path, dpi=130)
+        figure.savefig(path, dpi=_DOTS_PER_INCH)
     if caught:  # A font that lacks a script warns once for each letter.
         warn(f"{path.name}: {caught[0].message}")
 

@@ -12,7 +12,7 @@ import numpy as np
 from olcvx._util.arrays import Array, Indices
 from olcvx.routing.files.days import When
 from olcvx.routing.learning.forecast import TrafficForecaster
-from olcvx.routing.learning.outliers import OUTLIER, Runs, relative_error
+from olcvx.routing.learning.outliers import OUTLIER, Runs, places_of, relative_error
 from olcvx.storage import storable
 
 # The share of the past that each memory keeps over a day. 1 − 1/n lasts about n days.
@@ -100,8 +100,8 @@ class Estimates(NamedTuple):
         known = np.flatnonzero((self.seen[0] > 0) & (prior != 0))
         if not known.size:
             return 1.0
-        counts = self.seen[0][known]
-        ratios = self.paid[0][known] / (counts * prior[known])
+        counts = self.seen[0][places := places_of(known, prior)]
+        ratios = self.paid[0][places] / (counts * prior[places])
         if (sizes := np.abs(ratios)).max() > OUTLIER * sizes.min():
             most = OUTLIER * np.partition(sizes, known.size // 2)[known.size // 2]
             ratios = ratios.clip(-most, most) if most else ratios
@@ -119,7 +119,8 @@ class Estimates(NamedTuple):
 
         So many `trips` drove them as they were advised to.
         """
-        counts, readings = self.seen[0][edges], self.seen[0].sum()
+        places = places_of(edges, self.seen)
+        counts, readings = self.seen[0][places], self.seen[0].sum()
         # One trip is a whole day for a commuter, and a small part of one for a fleet.
         days = float((counts.sum() + edges.size) / (readings + edges.size))
         errors, forecaster = self.errors, self.forecaster
@@ -130,7 +131,6 @@ class Estimates(NamedTuple):
             errors = _ERROR_FORGETTING**days * errors + days * latest
         kept = FORGETTING[: errors.size, None] ** days
         paid, seen = kept * self.paid, kept * self.seen
-        places = slice(None) if edges.size == seen.shape[1] else edges  # a slice is far quicker
         paid[:, places] += costs
         seen[:, places] += 1
         if at is not None:

@@ -13,6 +13,7 @@ from olcvx.routing.learning.knowledge import Knowledge, Trip
 from olcvx.routing.paths.costs import read_closed
 from olcvx.routing.paths.streets import Route
 
+# How many flows may await their readings.
 _MOST_PLANS = 100
 
 

@@ -37,6 +37,8 @@ _ALLOWANCE = 3
 _VOTE_FORGETTING = 1 - 1 / 100
 # The relative rounding in a flow, and in one that a cap holds at a high price.
 _ROUNDING, _CAPPED_ROUNDING = 1e-12, 1e-9
+# Steps are kept for each memory, which count from 0, and for these two.
+_FORECAST, _BEGINNING = -1, -2
 
 
 @storable
@@ -194,7 +196,8 @@ class Follower:
         choice = FlowChoice(np.array(own), shares := _shares(standing))
         if forecast is not None:
             cost = roads.with_turns(forecast)
-            flow = self._open_flow(cost, 0.0, self._step(cost, 0.0, -1).point, closed)
+            step = self._step(cost, 0.0, _FORECAST, break_ties=bool(self.K.added_constraints))
+            flow = self._open_flow(cost, 0.0, step.point, closed)
             is_forecast = standing.overpaid <= _ALLOWANCE * standing.spread
             choice = FlowChoice(choice.flows, shares, flow - shares @ np.array(flows), is_forecast)
             if is_forecast:
@@ -260,7 +263,7 @@ class Follower:
     def _least(self, standing: Standing) -> tuple[float, float]:
         """Φ, the least value of RFTL's objective, and how far below that it may truly be."""
         cost, weight = self._objectives(standing)[0]
-        step = self._step(cost, weight, 0 if standing.rounds else -2)
+        step = self._step(cost, weight, 0 if standing.rounds else _BEGINNING)
         return float(cost @ step.point) + (weight and weight * self._height(step.value)), step.gap
 
     def _beginning(self, standing: Standing) -> Standing:

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 
 # Each followed trip costs a step of RFTL a day. Past this many, `follow` has to name them.
 _MOST_FOLLOWED = 8
-_MOST_ADVISED = 1000
+# How many trips are remembered until their costs come, and how many contexts and times.
+_MOST_ADVISED, _MOST_ESTIMATES = 1000, 50
 
 
 class Navigator:
@@ -278,7 +279,7 @@ class Navigator:
             with suppress(NoRouteError):  # it is said below
                 return followed.plan(avoided, at).draw(known.seed, followed.rounds)
         key = trip.context if trip.context in known.contexts else None, at
-        if self._routing[0] is not known or len(self._routing[1]) > _MOST_ADVISED // 10:
+        if self._routing[0] is not known or len(self._routing[1]) > _MOST_ESTIMATES:
             self._routing = known, {}
         if key not in self._routing[1]:
             self._routing[1][key] = known.optimistic(streets, *key)

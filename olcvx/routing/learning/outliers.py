@@ -9,8 +9,8 @@ from olcvx.storage import storable
 
 # A reading is an outlier if it is this many times both the edge's mean and its last reading.
 OUTLIER = 10
-# Each outlier raises its edge's limit by this factor, so only a few can ever be withheld.
-_ESCALATION = 4.0
+# Each outlier doubles its edge's limit so many times, so only a few can ever be withheld.
+_DOUBLINGS = 2
 # Where such readings come twice in a row they are real, and all limits rise, up to tenfold.
 _TOLERANCE_GROWTH = 1.5
 # A reading is unusual if its error is this many times the edge's usual error, which is measured
@@ -20,6 +20,11 @@ _UNUSUAL, _FIRST_READINGS, _NOISE_READINGS, _LEAST_NOISE = 3, 5, 32, 0.02
 _RUN, _RUN_HOURS = 3, 24
 # The change counts until the mean has come within this many usual errors of the run.
 _APART = 1.5
+
+
+def places_of(edges: Indices, array: Array) -> Indices | slice:
+    """An index for these sorted edges. For a full day it is a slice, which is far quicker."""
+    return slice(None) if edges.size == array.shape[-1] else edges
 
 
 def relative_error(expected: Array, costs: Array) -> Array:
@@ -48,13 +53,13 @@ class Outliers(NamedTuple):
         self, edges: Indices, costs: Array, mean: Array, is_total: bool
     ) -> tuple["Outliers", Mask]:
         """With these readings, and which of them to withhold. A total is judged as a whole."""
-        sizes, mean, previous = np.abs(costs), np.abs(mean), self.last[edges]
-        last, tolerance = self.last.copy(), self.tolerance
-        last[edges] = sizes
-        if (np.minimum(sizes, previous) > OUTLIER * mean[edges]).any():
+        places, last, tolerance = places_of(edges, mean), self.last.copy(), self.tolerance
+        sizes, mean, previous = np.abs(costs), np.abs(mean), self.last[places]
+        last[places] = sizes
+        if (np.minimum(sizes, previous) > OUTLIER * mean[places]).any():
             tolerance = min(tolerance * _TOLERANCE_GROWTH, OUTLIER)
-        raised = tolerance * _ESCALATION ** self.strikes[edges]
-        limits = OUTLIER * np.maximum(mean[edges] * raised, previous)
+        raised = np.ldexp(tolerance, _DOUBLINGS * self.strikes[places])
+        limits = OUTLIER * np.maximum(mean[places] * raised, previous)
         is_outlier = np.full(edges.size, sizes.sum() > limits.sum()) if is_total else sizes > limits
         if is_outlier.any():  # an edge that costs next to nothing may cost as much as the others do
             floors = raised * (np.median(mean[mean > 0]) if mean.any() else np.inf)
@@ -95,17 +100,22 @@ class Runs(NamedTuple):
         self, edges: Indices, costs: Array, mean: Array, seen: Array, hours: float, may_run: bool
     ) -> "Runs":
         """With a reading of each of these edges, which had this mean of so many readings."""
-        runs = Runs(*map(np.copy, self))
+        runs, places = Runs(*map(np.copy, self)), places_of(edges, self.noise)
+        error, noise = relative_error(mean, costs), self.noise[places]
+        limit = _UNUSUAL * noise.clip(_LEAST_NOISE)
+        runs.noise[places] = noise + (error - noise) * (seen > 0) / seen.clip(1, _NOISE_READINGS)
+        is_unusual = (error > limit) & (seen >= _FIRST_READINGS)
+        some = np.flatnonzero(is_unusual | (self.length[places] != 0))
+        edges, costs, error = edges[some], costs[some], error[some]
         noise, length, cost, start = (part[edges] for part in self)
-        error, limit = relative_error(mean, costs), _UNUSUAL * np.maximum(noise, _LEAST_NOISE)
-        side = np.sign(costs - mean) * ((error > limit) & (seen >= _FIRST_READINGS))
         # A long run goes on through any reading that is usual for it, while the mean catches up.
-        goes_on = (np.abs(length) >= _RUN) & (relative_error(cost, costs) < limit)
-        side = np.where(goes_on, np.sign(length), side) * may_run
+        goes_on = (np.abs(length) >= _RUN) & (relative_error(cost, costs) < limit[some])
+        side = np.where(goes_on, length, (costs - mean[some]) * is_unusual[some])
+        side = np.sign(side) * may_run
         runs.length[edges] = length = length * (side * length > 0) + side
         runs.cost[edges] = cost + (costs - cost) / np.maximum(np.abs(length), 1)
         runs.start[edges] = np.where(np.abs(length) == 1, hours, start)
-        readings = np.where(side, _NOISE_READINGS, seen.clip(1, _NOISE_READINGS))
-        is_calm = (np.abs(length) < _RUN) & (seen > 0)
-        runs.noise[edges] = noise + (error - noise) * is_calm / readings
+        # The readings of a run must not pass for noise.
+        noise += (error - noise) * (np.abs(length) < _RUN) / _NOISE_READINGS
+        runs.noise[edges] = np.where(side, noise, runs.noise[edges])
         return runs
