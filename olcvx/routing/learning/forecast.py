@@ -53,6 +53,11 @@ _FIRST_WEIGHTS = np.zeros((_AHEAD.size, len(_PROFILES) + _RATES.size + 2))
 _FIRST_WEIGHTS[:, : len(_PROFILES)] = [profile.weight for profile in _PROFILES]
 _FIRST_WEIGHTS[:, [len(_PROFILES), -2]] = np.exp(-_AHEAD).round(3)[:, None] * [1, -1]
 _RECENT = slice(len(_PROFILES), -1)
+# With readings so many hours apart, a weekday has too few to be trusted without evidence.
+_ONCE_A_DAY = 20
+# The penalties on leaving those weights. A level that differed between look-aheads by chance
+# would favour some edges, so the mean's weight needs the most evidence.
+_RIDGE = np.diag([1.0] * (_FIRST_WEIGHTS.shape[1] - 1) + [1e4])
 # The regression forgets over about this many hours, since profiles become more exact with time.
 _FIT_HOURS = 24 * 28
 # No feature or forecast is further from the mean than this factor.
@@ -93,7 +98,7 @@ class TimedReadings(NamedTuple):
     knots: dict[str, Array]
     """The weighted sum and number of the readings near each knot."""
     recent: Any
-    """A row for each exponential average, and one for the daily profile at the last reading."""
+    """Rows for the exponential averages, the daily profile at the last reading, and the mean."""
     seen: Array
     read_at: Array
     hours: float = -np.inf
@@ -102,8 +107,9 @@ class TimedReadings(NamedTuple):
         """The features of these edges, in the unit of the costs, and each one's look-ahead."""
         features = np.empty((_FIRST_WEIGHTS.shape[1], mean.size), np.float32)
         features[-1] = mean.clip(-_LARGEST, _LARGEST)
-        np.subtract(self.recent[:, edges], features[-1], out=features[_RECENT])
-        before = features[-1].copy()
+        np.subtract(self.recent[:-1, edges], features[-1], out=features[_RECENT])
+        # Profiles start from the readings' own mean, so that they say only what varies with time.
+        before = self.recent[-1, edges].copy()
         for row, profile, knots in zip(features, _PROFILES, _knots(hours), strict=False):
             near = [
                 share * self.knots[name][:, edges] for name, share in knots if name in self.knots
@@ -125,13 +131,14 @@ class TimedReadings(NamedTuple):
             knots[name][:, edges] += share * sums
         seen, recent, read_at = self.seen.copy(), self.recent.copy(), self.read_at.copy()
         seen[edges] += 1
+        recent[-1, edges] += (costs - recent[-1, edges]) / seen[edges]
         if usual is None:
-            return self._replace(knots=knots, seen=seen)
+            return self._replace(knots=knots, recent=recent, seen=seen)
         is_newest = read_at[edges] <= hours
         edges, costs = edges[is_newest], costs[is_newest]
         rates = np.maximum(_RATES, np.where(read_at[edges] > -np.inf, 1 / seen[edges], 1))
-        recent[:-1, edges] += rates * (costs - recent[:-1, edges])
-        recent[-1, edges], read_at[edges] = usual[is_newest], hours
+        recent[:-2, edges] += rates * (costs - recent[:-2, edges])
+        recent[-2, edges], read_at[edges] = usual[is_newest], hours
         return TimedReadings(knots, recent, seen, read_at, max(hours, self.hours))
 
 
@@ -153,7 +160,7 @@ class TrafficForecaster(NamedTuple):
 
     @classmethod
     def blank(cls, edges: int, forgets: bool) -> Self:
-        recent = np.zeros((_RATES.size + 1, edges), np.float32)
+        recent = np.zeros((_RATES.size + 2, edges), np.float32)
         readings = TimedReadings({}, recent, np.zeros(edges), np.full(edges, -np.inf))
         ahead, size = _FIRST_WEIGHTS.shape
         return cls((readings,) * len(_SNAPSHOT_HOURS), np.zeros((ahead, size, size + 1)), forgets)
@@ -242,7 +249,10 @@ class TrafficForecaster(NamedTuple):
         """What each edge's long-run mean is to be multiplied by at this moment."""
         now, size = self.snapshots[0], _FIRST_WEIGHTS.shape[1]
         products, outcomes = self.equations[..., :size], self.equations[..., size]
-        weights = np.linalg.solve(products + np.eye(size), (outcomes + _FIRST_WEIGHTS)[..., None])
+        first = _FIRST_WEIGHTS.copy()
+        if self.latest and self.interval >= _ONCE_A_DAY:
+            first[:, _DAILY : len(_PROFILES)] = 0
+        weights = np.linalg.solve(products + _RIDGE, (outcomes + first)[..., None])
         weights[:, _RECENT] *= self.forgets
         features, ahead = now.features(mean, slice(None), hours_of(moment))
         # Each edge's correction under the weights of every look-ahead, and then under its own.
