@@ -42,8 +42,9 @@ _PROFILES = (
 _DAILY = 2  # The first two profiles need no date.
 # How far each exponential average moves to a new reading. The first is the last reading itself.
 _RATES = np.array([[1], [1 / 4], [1 / 32]])
-# The lengths of look-ahead that have weights of their own, in hours: from 4 minutes to 11 days.
-_AHEAD = 2.0 ** np.arange(-4, 9)
+# The lengths of look-ahead that have weights of their own, in hours. The longest stands for all
+# that are longer, and infinity for an edge with no dated reading.
+_AHEAD = np.append(2.0 ** np.arange(-4, 7), np.inf)
 # The weights are fitted to forecasts from snapshots that are up to so many hours old. None of
 # these divides a day, so that the snapshots are taken at all hours.
 _SNAPSHOT_HOURS = (0, 1.25, 5, 29)
@@ -116,9 +117,10 @@ class TimedReadings(NamedTuple):
             ]
             total, count = sum(near[1:], near[0]) if near else (0, 0)
             before += np.divide(total - count * before, count + profile.shrinkage, out=row)
-        shortest, longest = _AHEAD[[0, -1]].tolist()
-        ages = np.abs((hours - self.read_at[edges]).astype(np.float32)).clip(shortest, longest)
-        return features, np.rint(np.log2(ages / shortest)).astype(np.intp)
+        shortest, longest = _AHEAD[[0, -2]].tolist()
+        ages = np.abs((hours - self.read_at[edges]).astype(np.float32))
+        ahead = np.rint(np.log2(ages.clip(shortest, longest) / shortest)) + (ages == np.inf)
+        return features, ahead.astype(np.intp)
 
     def after(
         self, edges: Indices, costs: Array, hours: float, usual: Array | None
