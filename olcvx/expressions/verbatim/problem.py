@@ -111,7 +111,8 @@ class PlainProblem:
         curvature = sp.csr_array((0, 0))
         if metric is not None:
             reach = sp.diags_array(at.reach[: len(metric)])
-            curvature = reach @ (sp.diags_array(metric) if metric.ndim == 1 else metric) @ reach
+            matrix = sp.diags_array(metric) if metric.ndim == 1 else metric
+            curvature = sp.csr_array(reach @ matrix @ reach)
         size = max(np.abs(cost).max(), 0 if metric is None else abs(curvature).max()) or 1.0
         objective = cost / size @ self._moves
         if metric is not None:
