@@ -6,6 +6,7 @@ import warnings
 
 import cvxpy as cp
 import narwhals as nw
+import networkx as nx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -135,3 +136,12 @@ def test_streams_that_are_not_ambiguous_are_played_in_silence():
         ol.play(played, [cp.sum_squares(x)] * 2)
         ol.play(played, itertools.repeat(weight * cp.sum_squares(x), 2))
     assert played.rounds == 7
+
+
+def test_a_router_matches_an_xarray_of_costs_to_its_edges():
+    G = nx.DiGraph([("a", "b"), ("a", "c"), ("b", "c")])
+    costs = pd.Series({"b->c": 1.0, "a->b": 1.0, "a->c": 9.0})
+    routers = [ol.Router(G, "a", "c") for _ in range(2)]
+    for router, given in zip(routers, [xr.DataArray(costs), [1.0, 9.0, 1.0]], strict=True):
+        router.update(given)
+    assert routers[0].predict() == pytest.approx(routers[1].predict())

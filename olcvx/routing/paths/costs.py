@@ -8,6 +8,7 @@ import numpy as np
 from olcvx._util.arrays import Array, Mask, as_array
 from olcvx.errors import InputError
 from olcvx.losses import Linear
+from olcvx.losses.labels import as_pandas
 from olcvx.routing.paths.streets import Route, Streets
 
 _LARGEST = 1e150
@@ -28,6 +29,7 @@ class DayCosts(Linear):
 
 def read_day(roads: Streets, given: Any) -> Array:
     """The cost of each edge: infinite if it is closed, and NaN if none was given."""
+    given = as_pandas(given)
     if hasattr(given, "items") and not _is_indexed_by_position(given):
         costs = _from_mapping(roads, given)
     else:
