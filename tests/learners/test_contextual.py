@@ -63,7 +63,7 @@ def test_the_running_ridge_is_batch_least_squares_with_gaps_and_fading(rows, kee
         penalty = np.diag(np.linalg.norm(A, axis=0)) * np.sqrt(3 / weights[:, group].sum())
         slopes = np.linalg.lstsq(np.vstack([A, penalty]), np.append(b, np.zeros(3)))[0]
         expected[group] += dZ[-1, group] @ slopes
-    assert_allclose(ridge.forecast(Z[-1, :rows], np.asarray), expected, rtol=1e-8)
+    assert_allclose(ridge.forecast(Z[-1, :rows], np.asarray, forward=True), expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("delay", [0, 5])
@@ -113,6 +113,14 @@ def test_a_feature_that_starts_late_and_a_lasting_change_of_scale_are_followed()
     Z, costs = stream(240)
     Z[:40, 0], Z[:40, 1] = 0, 1e-3 * Z[:40, 1]
     assert late_excess(actions(learner(), Z, costs), costs) < 0.08
+
+
+@pytest.mark.filterwarnings("ignore:.*times as steep")
+def test_a_rare_large_feature_is_believed_once_the_costs_bear_it_out():
+    one, rain = learner(), np.tile([0, 0.1, 0, 0.2], 5)
+    rain[-1] = 8
+    actions(one, rain, 10 + np.outer(rain, [3, 0, -1]) + 0.1 * stream(20)[0][:, [0, 1, 0]])
+    assert_allclose(one.forecast(8), [34, 10, 2], atol=2)
 
 
 def test_missing_costs_are_skipped_and_end_the_bound():

@@ -49,7 +49,8 @@ class Correction(NamedTuple):
 
     def shift(self, z: Array, along: Along, is_cost: bool) -> Array | float:
         ridge, shrink = self.ridge, _SHRINK[is_cost]
-        return ridge.rounds and ridge.forecast(z, along, ridge.weight[0] / ridge.rounds, shrink)
+        typical = ridge.weight[0] / (ridge.rounds or 1)
+        return ridge.rounds and ridge.forecast(z, along, typical, shrink, forward=True)
 
     def after(
         self, z: Array, shift: Array, gradient: Array, error: float, along: Along, *rates: float
@@ -108,7 +109,7 @@ class Model(NamedTuple):
         usual = np.where(steady.weight > 0, steady.y_mean, y)
         sizes = _sizes(z - self.centre, y - usual, length, along)
         shares = np.ones(sizes.size)
-        if (is_far := _is_far(sizes, largest)).any():
+        if (is_far := _is_far(sizes, largest)).any() and not _is_borne_out(sizes, largest):
             shares[is_far] = CLIPPED_RATIO * largest[is_far] / sizes[is_far]
             z, y = self.clipped(z), usual + shares[-2] * (y - usual)
         model = self.fitted(z, y, along)._replace(
@@ -181,6 +182,13 @@ def _is_small(z: Array, count: int) -> bool:
 
 def _is_far(sizes: Array, usual: Array) -> Mask:
     return (sizes > OUTLIER_RATIO * usual) & (usual > 0)
+
+
+def _is_borne_out(sizes: Array, largest: Array) -> bool:
+    """Whether a feature and the target set records together, as heavy tails do and typos do not."""
+    is_record = sizes > largest
+    is_wild = _is_far(sizes, OUTLIER_RATIO * largest).any()
+    return bool(is_record[:-2].any() and is_record[-2] and not is_wild)
 
 
 def _length(dy: Array, along: Along) -> float:

@@ -46,23 +46,33 @@ class Ridge(NamedTuple):
         rows = root[:, None] * (z - self.z_mean)
         return total, share, root, rows[:, None] if len(z) == 1 else along(rows.T).T[None]
 
-    def forecast(self, z: Array, along: Along, weight: float = 1.0, shrink: float = 0.0) -> Array:
-        """The fit at z, had this round been seen with the targets at their means.
+    def forecast(
+        self,
+        z: Array,
+        along: Along,
+        weight: float = 1.0,
+        shrink: float = 0.0,
+        *,
+        forward: bool = False,
+    ) -> Array:
+        """The fit at z. A slope's penalty is p times its feature's variance, for p that vary.
 
-        That is the forward rule of Vovk (2001) and of Azoury and Warmuth (2001): it shrinks the
-        forecast for features unlike any seen before. A slope's penalty is p times its feature's
-        variance, where p counts the features that vary, plus `shrink` times its scatter. `weight`
-        is that of a typical round.
+        `weight` is that of a typical round, and `shrink` adds that share of each feature's scatter
+        to its penalty. With `forward`, this round counts as seen with the targets at their
+        means (Azoury and Warmuth, 2001), which shrinks the fit at unusual features.
         """
-        _, share, _, rows = self._step(z, along, weight, 1.0)
-        scatter = self.scatter + rows.mT @ rows
+        scatter, dz = self.scatter.copy(), z - self.z_mean
+        if forward:
+            _, share, _, rows = self._step(z, along, weight, 1.0)
+            scatter, dz = scatter + rows.mT @ rows, (1 - share)[:, None] * dz
         diagonal = np.einsum("kii->ki", scatter)
-        rows_seen = 1 / share[:, None] if len(z) == 1 else len(z) * np.mean(1 / share)
+        seen = self.weight / weight + 1
+        rows_seen = seen[:, None] if len(z) == 1 else len(z) * seen.mean()
         penalty = (diagonal > 0).sum(axis=1, keepdims=True) / rows_seen
         spread = np.sqrt(diagonal) + (diagonal == 0)
         scatter /= spread[:, None] * spread[:, :, None]
         diagonal[:] = 1 + penalty + shrink
-        scaled = (1 - share)[:, None] * (z - self.z_mean) / spread
+        scaled = dz / spread
         if len(z) == 1:
             dual = np.linalg.solve(scatter, scaled[:, :, None])[:, :, 0]
             return self.y_mean + np.vecdot(dual / spread, self.cross)
