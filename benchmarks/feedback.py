@@ -59,7 +59,7 @@ def tracking() -> Iterator[Row]:
         yield at_most(work, 1.005, own, ".3f", f"RFTL: {plain:.3f}")
     else:
         print(f"Skipped the electricity forecasts, which are not in {DATA}. Set OLCVX_DATA.")
-    shares, seconds = [], np.zeros(2)
+    excesses, seconds = [], np.zeros(2)
     for name, pieces in product(DRIFTING, (1, 8)):
         K, R, losses, path = drifting_game(name, pieces)
         (plain_run, run), times = zip(*(timed(k(K, R), losses) for k in KINDS), strict=True)
@@ -71,10 +71,11 @@ def tracking() -> Iterator[Row]:
         else:
             work = f"{name}, {pieces - 1} changes: regret over RFTL's"
             yield at_most(work, DRIFTING[name], own / plain, ".2f", detail)
-        shares += [run.regret / run.bound, own / run.bound_against(path)]
+        # A difference, since the regret to a fixed action and its bound may both be negative.
+        excesses += [run.regret - run.bound, own - run.bound_against(path)]
         seconds += times
     detail = f"A round costs {seconds[1] / seconds[0]:.0f} of RFTL's"
-    yield at_most("Regret over its bound, to an action or a path", 1, max(shares), ".2f", detail)
+    yield at_most("Regret less its bound, to an action or a path", 0, max(excesses), ".1f", detail)
 
 
 def timed(learner: ol.Learner, losses: list[Any]) -> tuple[Any, float]:

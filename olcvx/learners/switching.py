@@ -78,8 +78,8 @@ class Switching(Wrapper):
     sees every loss and goes on as it would alone; do not update it yourself. Once lagging behind
     it has cost more than catching up would, this learner catches up, as far as the limit allows.
     Under a price, a learner with no such F_t, as `FTL` or an `Ensemble`, is followed by that rule
-    alone. `Run.losses`, the regret and the bound include what moving cost. A fixed comparator
-    never moves, and pays nothing for it.
+    alone, so give one that settles. `Run.losses`, the regret and the bound include what moving
+    cost. A fixed comparator never moves, and pays nothing for it.
 
     Args:
         learner: The learner to follow.
