@@ -102,7 +102,8 @@ class Estimates(NamedTuple):
             return 1.0
         counts = self.seen[0][places := places_of(known, prior)]
         ratios = self.paid[0][places] / (counts * prior[places])
-        if (sizes := np.abs(ratios)).max() > OUTLIER * sizes.min():
+        sizes = np.abs(ratios)
+        if np.count_nonzero(sizes < sizes.max() / OUTLIER) > known.size // 2:
             most = OUTLIER * np.partition(sizes, known.size // 2)[known.size // 2]
             ratios = ratios.clip(-most, most) if most else ratios
         return float(counts @ ratios / counts.sum()) or 1.0
@@ -123,14 +124,18 @@ class Estimates(NamedTuple):
         counts, readings = self.seen[0][places], self.seen[0].sum()
         # One trip is a whole day for a commuter, and a small part of one for a fleet.
         days = float((counts.sum() + edges.size) / (readings + edges.size))
-        errors, forecaster = self.errors, self.forecaster
-        if errors.size > 1 and readings:  # until then the prior's unit is unknown
+        paid, seen, errors, forecaster = self.paid, self.seen, self.errors, self.forecaster
+        if at is not None and self.runs:  # the forecast takes the place of the short memories
+            paid, seen = paid[:1], seen[:1]
+        elif len(seen) < errors.size:
+            paid, seen = (np.pad(rows, [(0, errors.size - 1), (0, 0)]) for rows in (paid, seen))
+        elif errors.size > 1 and readings:  # until then the prior's unit is unknown
             some = slice(None, None, 1 + edges.size // _SAMPLE)
             expected = self._recent(mean[some], slice(None), edges[some])
             latest = relative_error(expected, costs[some]).mean(axis=1)
             errors = _ERROR_FORGETTING**days * errors + days * latest
-        kept = FORGETTING[: errors.size, None] ** days
-        paid, seen = kept * self.paid, kept * self.seen
+        kept = FORGETTING[: len(seen), None] ** days
+        paid, seen = kept * paid, kept * seen
         paid[:, places] += costs
         seen[:, places] += 1
         if at is not None:
@@ -159,7 +164,7 @@ class Estimates(NamedTuple):
             fit = Fit(self._recent(fit.mean, best, slice(None)), self.seen[best], fit.usual)
         if self.runs is None or not (changed := self.runs.changed(long_run.mean, hours)).size:
             return fit
-        mean, share = fit.mean.copy(), np.minimum(self.seen[_CHANGE_MEMORY, changed], 1)
+        mean, share = fit.mean.copy(), np.minimum(self.seen[: _CHANGE_MEMORY + 1][-1, changed], 1)
         mean[changed] += share * (self.runs.cost[changed] - mean[changed])
         return fit._replace(mean=mean)
 
@@ -178,17 +183,17 @@ class Estimates(NamedTuple):
 
     def _exploration_bonus(self, fit: Fit) -> Array:
         """It grows by the day, and faster the fewer edges have been tried."""
-        known = np.flatnonzero(self.seen[0] > 0)
-        tried = max(known.size * self.days / self.trips, _FEWEST_TRIED)  # edges, for each trip
+        tried = np.count_nonzero(self.seen[0] > 0) * self.days / self.trips  # edges, for each trip
+        tried = max(tried, _FEWEST_TRIED)
         base = (_GROWTH * self.days / tried + _LATE_GROWTH * max(self.days - _YEAR, 0)) / tried
-        share, usual = 1 / (self.seen[0][known] + 1), fit.usual[known]
+        share = 1 / (self.seen[0] + 1)
+        bonus = np.sqrt(share)
+        bonus *= base * share
         # The bonus of a road that looked very bad is in proportion, so even the worst is retried.
-        excess = np.maximum(fit.mean[known] - usual - np.abs(usual), 0)
-        excess = np.divide(excess, np.abs(usual), out=np.zeros(known.size), where=usual != 0)
-        bonus = np.full(fit.mean.size, base)
-        bonus[known] = share * (
-            base * np.sqrt(share) + _GROWTH_BY_EXCESS * sqrt(self.days) * excess
-        )
+        bad = np.flatnonzero(fit.mean > 2 * np.maximum(fit.usual, 0))
+        bad = bad[(fit.usual[bad] != 0) & (share[bad] < 1)]
+        excess = (fit.mean[bad] - 2 * np.maximum(fit.usual[bad], 0)) / np.abs(fit.usual[bad])
+        bonus[bad] += share[bad] * _GROWTH_BY_EXCESS * sqrt(self.days) * excess
         return bonus
 
     def moved(self, places: Indices) -> "Estimates":

@@ -48,6 +48,10 @@ _AHEAD = np.append(2.0 ** np.arange(-4, 7), np.inf)
 # The weights are fitted to forecasts from snapshots that are up to so many hours old. None of
 # these divides a day, so that the snapshots are taken at all hours.
 _SNAPSHOT_HOURS = (0, 1.25, 5, 29)
+# An observation of under this share of the edges is set against only one of the older snapshots.
+_FEW = 0.01
+# So few weights need no more outcomes than this from one observation.
+_MOST_OUTCOMES = 5000
 # The features are the profiles, the averages, the profile at the last reading, and the mean. At
 # first, the last reading's departure from its profile is taken to fade in about an hour.
 _FIRST_WEIGHTS = np.zeros((_AHEAD.size, len(_PROFILES) + _RATES.size + 2))
@@ -163,7 +167,7 @@ class TrafficForecaster(NamedTuple):
     @classmethod
     def blank(cls, edges: int, forgets: bool) -> Self:
         recent = np.zeros((_RATES.size + 2, edges), np.float32)
-        readings = TimedReadings({}, recent, np.zeros(edges), np.full(edges, -np.inf))
+        readings = TimedReadings({}, recent, recent[0], np.full(edges, -np.inf))
         ahead, size = _FIRST_WEIGHTS.shape
         return cls((readings,) * len(_SNAPSHOT_HOURS), np.zeros((ahead, size, size + 1)), forgets)
 
@@ -223,7 +227,9 @@ class TrafficForecaster(NamedTuple):
         features, ahead = now.features(mean, edges, hours)
         usual = np.where(now.seen[edges] > 0, mean + features[:_DAILY].sum(axis=0), costs)
         if now.seen.any():  # until then the mean is in the map's unit
-            older = {one.hours: one for one in self.snapshots if one.hours < now.hours}.values()
+            older = [*{one.hours: one for one in self.snapshots if one.hours < now.hours}.values()]
+            if older and edges.size < _FEW * now.seen.size:  # the many trips of a fleet take turns
+                older = [older[edges[0] % len(older)]]
             parts = [one.features(mean, edges, hours) for one in older]
             features, ahead = map(np.hstack, zip((features, ahead), *parts, strict=True))
             equations += self._products(features, ahead, np.tile(costs, 1 + len(parts)))
@@ -237,14 +243,16 @@ class TrafficForecaster(NamedTuple):
 
     def _products(self, features: Array, ahead: Indices, costs: Array) -> Array:
         """What these forecasts and their outcomes add to the normal equations."""
+        some = slice(None, None, 1 + costs.size // _MOST_OUTCOMES)
+        features, ahead, costs = features[:, some], ahead[some], costs[some]
         features[_RECENT] *= self.forgets & (ahead < _AHEAD.size - 1)
         mean, products = features[-1], np.zeros_like(self.equations)
         rows = np.vstack([features, costs - mean]) / np.where(mean == 0, np.inf, mean)
         rows = rows.clip(-_FURTHEST, _FURTHEST)
         # An edge that is far from its mean is noisy in proportion.
         weighted = rows[:-1] / (1 + np.abs(rows[len(_PROFILES)])) ** 2
-        for i in np.flatnonzero(np.bincount(ahead)):
-            products[i] = (weighted * (ahead == i)) @ rows.T
+        used = np.flatnonzero(np.bincount(ahead))
+        products[used] = (weighted * (ahead == used[:, None, None])) @ rows.T
         return products
 
     def factors(self, mean: Array, moment: datetime) -> Array:
@@ -264,7 +272,7 @@ class TrafficForecaster(NamedTuple):
         own /= features[-1] + (features[-1] == 0)
         own = own.clip(1 / _FURTHEST - 1, _FURTHEST) * is_read
         # An edge with no sensor moves with the others, or rush hour would make it look best.
-        return 1.0 + own + ~is_read * (float(own.sum()) / max(int(np.count_nonzero(is_read)), 1))
+        return 1 + own + ~is_read * (own.sum() / max(int(np.count_nonzero(is_read)), 1))
 
     def moved(self, places: Indices) -> "TrafficForecaster":
         """On a map whose edges were at these places, with -1 for a new one."""

@@ -64,7 +64,8 @@ class Knowledge(NamedTuple):
         is_news, reported = ~np.isnan(costs), self.reported
         if order is not None:
             is_news &= reported <= order
-            reported = np.where(is_news, order, reported)
+            reported = reported.copy()
+            reported[is_news] = order
         closed = (self.closed & ~is_news) | (is_news & (costs == np.inf))
         return self._replace(closed=closed, reported=reported)
 

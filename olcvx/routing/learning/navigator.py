@@ -283,7 +283,9 @@ class Navigator:
             self._routing = known, {}
         if key not in self._routing[1]:
             self._routing[1][key] = known.optimistic(streets, *key)
-        costs = np.where(streets.with_turns(avoided, False), np.inf, self._routing[1][key])
+        costs = self._routing[1][key]
+        if avoided.any():
+            costs = np.where(streets.with_turns(avoided, False), np.inf, costs)
         if (route := streets.shortest(costs, trip.source, trip.target)) is None:
             raise streets.cut_off(avoided, trip.source, trip.target)
         if len(self._asked) < _MOST_ADVISED:

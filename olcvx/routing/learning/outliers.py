@@ -100,12 +100,15 @@ class Runs(NamedTuple):
         self, edges: Indices, costs: Array, mean: Array, seen: Array, hours: float, may_run: bool
     ) -> "Runs":
         """With a reading of each of these edges, which had this mean of so many readings."""
-        runs, places = Runs(*map(np.copy, self)), places_of(edges, self.noise)
+        runs, places = self._replace(noise=self.noise.copy()), places_of(edges, self.noise)
         error, noise = relative_error(mean, costs), self.noise[places]
         limit = _UNUSUAL * noise.clip(_LEAST_NOISE)
         runs.noise[places] = noise + (error - noise) * (seen > 0) / seen.clip(1, _NOISE_READINGS)
         is_unusual = (error > limit) & (seen >= _FIRST_READINGS)
         some = np.flatnonzero(is_unusual | (self.length[places] != 0))
+        if not some.size:
+            return runs
+        runs = Runs(runs.noise, *map(np.copy, self[1:]))
         edges, costs, error = edges[some], costs[some], error[some]
         noise, length, cost, start = (part[edges] for part in self)
         # A long run goes on through any reading that is usual for it, while the mean catches up.
