@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from river import linear_model, preprocessing
+from river import linear_model, neighbors, preprocessing
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
@@ -234,6 +234,12 @@ def test_a_forecaster_learns_what_ridge_cannot_and_is_left_as_it_was(name):
     costs = np.array(list(map(bent, Z)))
     assert late_excess(actions(one, Z, costs), costs) < 0.01 and one.trust["forecaster"] > 0.9
     assert not hasattr(FORECASTERS[name], "tree_")
+
+
+def test_a_river_regressor_learns_in_each_round():
+    Z = stream(80)[0][:, :1]
+    one, costs = learner(neighbors.KNNRegressor(2)), np.array(list(map(bent, Z)))
+    assert late_excess(actions(one, Z, costs), costs) < 0.02 and one.trust["forecaster"] > 0.9
 
 
 def test_a_forecaster_that_fails_or_is_none_at_all_is_reported():
