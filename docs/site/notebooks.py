@@ -20,8 +20,11 @@ def read(source: str) -> NotebookNode:
     names = {"__name__": "__main__"}
     with TemporaryDirectory() as folder, chdir(folder):
         for cell in notebook.cells:
-            if cell.cell_type == "code" and "skip-execution" not in cell.metadata.get("tags", ()):
+            tags = cell.metadata.get("tags", ())
+            if cell.cell_type == "code" and "skip-execution" not in tags:
                 cell.outputs = outputs_of(cell.source, names)
+                if "hide-input" in tags:  # it prints only where its figure was saved
+                    cell.outputs = [each for each in cell.outputs if each.output_type != "stream"]
     return notebook
 
 

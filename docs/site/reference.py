@@ -9,6 +9,7 @@ from typing import Any
 from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
+from sphinx.util.inspect import stringify_signature
 from sphinx.util.nodes import make_refnode
 
 import olcvx
@@ -33,6 +34,7 @@ OTHER_CALLS = ["defer", "cancel", "save", "load", "summary"]
 # What the guides call an instance of each class.
 INSTANCES = {"run": "Run", "learner": "Learner", "K": "ActionSet", "geometry": "Geometry"}
 INSTANCES |= {"navigator": "Navigator", "router": "Router"}
+_MARKUP = re.compile(r"(?P<code>`.*?`)|[|*]|(?<=\b\w)_(?:\{(?P<long>.+?)\}|(?P<short>\w)\b(?!:))")
 
 
 def public_names() -> dict[str, Any]:
@@ -52,8 +54,8 @@ def section_of(thing: Any) -> str:
     return SECTION_OF_ROOM[thing.__module__.split(".")[1]]
 
 
-def public_base(kind: type) -> type | None:
-    return next((base for base in kind.__mro__[1:] if base in PUBLIC.values()), None)
+def public_bases(kind: type) -> list[type]:
+    return [base for base in kind.__mro__[1:] if base in PUBLIC.values()]
 
 
 @cache
@@ -65,7 +67,7 @@ def names_in_guides() -> set[str]:
 
 def members_of(kind: type) -> list[str]:
     """The methods and properties that a guide shows, but for those on the base's page."""
-    base, listed = public_base(kind), []
+    base, listed = next(iter(public_bases(kind)), None), []
     for name in sorted(names_in_guides().intersection(dir(kind))):
         if name.startswith("_") or not (doc := _doc(kind, name)):
             continue
@@ -94,9 +96,9 @@ def text_of(name: str) -> str:
     if not inspect.isclass(thing):
         return "\n".join([*lines, f".. autofunction:: {last}", ""])
     lines += [f".. autoclass:: {last}", ""]
-    if base := public_base(thing):
+    if bases := [f":class:`~olcvx.{base.__name__}`" for base in public_bases(thing)]:
         kind = "is a kind of" if issubclass(thing, Exception) else "also has the members of"
-        lines += [f"   It {kind} :class:`~olcvx.{base.__name__}`.", ""]
+        lines += [f"   It {kind} {' and '.join(bases)}.", ""]
     for member in members_of(thing):
         kind = "method" if callable(getattr(thing, member)) else "property"
         lines += [f"   .. auto{kind}:: {member}", ""]
@@ -159,13 +161,29 @@ def link_mentions(app: Sphinx, tree: nodes.document, page: str) -> None:
             )
 
 
+def true_signature(
+    app: Sphinx, kind: str, name: str, thing: Any, *_: Any
+) -> tuple[str, str] | None:
+    """Sphinx would show the arguments of `__new__`, which for a learner are anything at all."""
+    if kind != "class" or not hasattr(thing, "next_action"):
+        return None
+    return stringify_signature(inspect.signature(thing), show_annotation=False), ""
+
+
 def keep_formulas(app: Sphinx, kind: str, name: str, thing: Any, _: Any, lines: list[str]) -> None:
-    """In a docstring's prose, | and * are mathematics and not markup."""
+    """In a docstring's prose, | and * are mathematics and not markup, and x_t has a subscript."""
+
+    def written(found: re.Match[str]) -> str:
+        subscript = found["long"] or found["short"]
+        return found["code"] or (rf"\ :sub:`{subscript}`\ " if subscript else f"\\{found[0]}")
+
     is_example = False
     for position, line in enumerate(lines):
         is_example = bool(line.strip()) and (is_example or line.lstrip().startswith(">>>"))
         if not is_example and not re.match(r"\s*\*+\w+:", line):
-            lines[position] = re.sub(r"(`.*?`)|[|*]", lambda m: m[1] or f"\\{m[0]}", line)
+            lines[position] = _MARKUP.sub(written, line).removesuffix("\\ ")
+    if kind == "property" and lines:  # Napoleon takes what stands before a colon for the type
+        lines[0] = f": {lines[0]}"
 
 
 def title_the_example(
@@ -181,4 +199,5 @@ def setup(app: Sphinx) -> None:
     app.connect("source-read", fill_index)
     app.connect("autodoc-process-docstring", keep_formulas, priority=400)  # before Napoleon
     app.connect("autodoc-process-docstring", title_the_example, priority=600)
+    app.connect("autodoc-process-signature", true_signature)
     app.connect("doctree-resolved", link_mentions)

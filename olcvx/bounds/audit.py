@@ -1,7 +1,7 @@
 """Each learner's proof, laid beside a run."""
 
 from math import log, sqrt
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class _Growth(NamedTuple):
 _RFTL = _Growth("2ηλT", "2λ·Σ η_{t−1}", "√(λST) + δ_{max}")
 _GREEDY = _Growth("ηTG²/(2σ)", "G²/(2σ)·Σ η_{t−1}", "G√(ST/σ) + δ_{max}")
 _HOEFFDING = _Growth("ηTW²/8", "W²/8·Σ η_{t−1}", "W√(ST)/2 + δ_{max}")
+_OWN_BOUND = "the run's bound", "Σ δ_t + the comparator's term"
 
 
 def audit(
@@ -90,7 +91,7 @@ def audit(
             "or a Parameter that changes, and some learners have none."
         )
     elif proof.term is None or run.record.had_delay or run.record.totals.ledger:
-        proof.whole_bound()
+        proof.add(*_OWN_BOUND, proof.bound)
     elif _plays_as(learner, FTL):
         proof.be_the_leader()
     elif _plays_as(learner, Discretized):
@@ -98,7 +99,7 @@ def audit(
     elif _plays_as(learner, RFTL) or _plays_as(learner, PrimalDual):
         proof.regularized()
     else:
-        proof.own_bound()
+        proof.lemma(*_OWN_BOUND, proof.deltas)
     return proof.audit
 
 
@@ -134,39 +135,39 @@ class _Proof:
         self.audit = Audit(f"{type(self.learner).__name__} over {self.T:,} rounds, against {whom}")
         self.audit.tolerance = 1e-6 * float(np.abs(run.losses).sum() + np.abs(regrets).sum())
         self.audit.by_round["regret"] = regrets
-        self._add("regret", "Σ f_t(x_t) − f_t(u)", regrets.sum())
+        self.add("regret", "Σ f_t(x_t) − f_t(u)", regrets.sum())
         if self.term is None:
             return
         # The bound's terms that are affine in u stand in `stability` and `slope` together.
-        slopes = [0 * self.u if each.slope is None else each.slope for each in self.record.entries]
-        self.slopes = np.diff(slopes, axis=0)
-        self.deltas = np.diff([entry.stability for entry in self.record.entries])
-        self.deltas += np.sum(self.slopes * self.actions, axis=1)
-        self.weights = np.array([entry.weight for entry in self.record.entries])
-        # What joins the diameter term in every step: a head start, and a change of comparator.
-        self.detour, self.offset = 0.0, self.term.offset
+        entries, self.carried, self.detour = self.record.entries, 0.0, 0.0
+        slopes = np.diff([0 * self.u if e.slope is None else e.slope for e in entries], axis=0)
+        self.deltas = np.diff([e.stability for e in entries]) + np.vecdot(slopes, self.actions)
+        self.weights = np.array([entry.weight for entry in entries])
         if self.term.instead is not None:
             self.u = self.term.instead
             self.detour = regrets.sum() - self.record.regret_curve(self.u)[-1]
-            self.audit.notes.append(
-                "R has no finite value at the comparator, so from the second step on u is a point "
-                f"nearby. The diameter terms include the {self.detour:.6g} that it loses."
-            )
-        if self.start.rounds or abs(self.offset) > self.audit.tolerance:
-            self.audit.notes.append(
-                f"The diameter terms include {self.offset:.6g} for what the learner had seen "
-                "before this run."
-            )
-        affine = float(np.sum(self.slopes * (self.u - self.actions)))
-        if self.slopes.any() and not _is_scheduled_descent(self.learner):
-            self.audit.notes.append(
-                f"The diameter terms include {affine:.6g} for the clipped outliers, which is "
-                "Σ (g_t − ĝ_t)·(x_t − u)."
-            )
-        self.carried = self.offset + self.detour + affine
-        self.to_u = self.weights[-1] * self.term.size + self.carried
+            self._carry(self.detour, "moving u to a point nearby, since R is not finite at it")
+        self._carry(self.term.offset, "what the learner had seen before this run")
+        affine = float(np.sum(slopes * (self.u - self.actions)))
+        if _is_scheduled_descent(self.learner):
+            # Each rise of the weight is paid at the action, and the driver splits that at x_1.
+            apart = self.actions - self.record.geometry.centre.point
+            split = np.diff(self.weights) * np.vecdot(apart, apart) / 2
+            self.deltas, self.carried = self.deltas + split, self.carried + affine - split.sum()
+        else:
+            self._carry(affine, "the clipped outliers, as Σ (g_t − ĝ_t)·(x_t − u)")
         if not np.isfinite(self.deltas.sum() + self.to_u):
             self.term = None
+
+    def _carry(self, amount: float, cause: str) -> None:
+        """Add an amount to the diameter term of every step."""
+        self.carried += amount
+        if abs(amount) > self.audit.tolerance:
+            self.audit.notes.append(f"The diameter terms include {amount:.6g} for {cause}.")
+
+    @property
+    def to_u(self) -> float:
+        return self.weights[-1] * cast(ComparatorTerm, self.term).size + self.carried
 
     def _comparator_term(self, bound: float) -> ComparatorTerm | None:
         """What the comparator adds to Σ δ_t, unless the bound has further terms."""
@@ -199,16 +200,16 @@ class _Proof:
         self, name: str, formula: str, stability: float | None, diameter: float | None
     ) -> None:
         value = None if stability is None or diameter is None else stability + diameter
-        self._add(name, formula, value, (stability, diameter))
+        self.add(name, formula, value, (stability, diameter))
 
-    def _add(self, name: str, formula: str, total: float | None, terms: Any = (None, None)) -> None:
+    def add(self, name: str, formula: str, total: float | None, terms: Any = (None, None)) -> None:
         numbers = (*terms, total)
         stability, diameter, value = (None if n is None else float(n) for n in numbers)
         above = [line.value for line in self.audit.steps if line.value is not None]
         slack = value - above[-1] if above and value is not None else None
         self.audit.steps.append(Line(name, formula, stability, diameter, value, slack))
 
-    def _lemma(self, name: str, formula: str, terms: Array) -> None:
+    def lemma(self, name: str, formula: str, terms: Array) -> None:
         """Add the step that the theorem goes on from."""
         self._add_terms(name, formula, terms.sum(), self.to_u)
         self.audit.stability, self.audit.diameter = float(terms.sum()), float(self.to_u)
@@ -218,23 +219,14 @@ class _Proof:
         by_round = self.audit.by_round
         by_round |= {"limit": limits, "slack": limits - by_round["stability"]}
 
-    def whole_bound(self) -> None:
-        self._add("the run's bound", "Σ δ_t + the comparator's term", self.bound)
-
-    def own_bound(self) -> None:
-        self._lemma("the run's bound", "Σ δ_t + the comparator's term", self.deltas)
-
     def be_the_leader(self) -> None:
-        audit, losses = self.audit, list(self.record.functions)
-        self._lemma("be the leader", "Σ f_t(x_t) − f_t(x_{t+1})", self.deltas)
-        if self.start.rounds or any(loss._distance_target_() is None for loss in losses):
+        audit, given = self.audit, [loss._distance_target_() for loss in self.record.functions]
+        self.lemma("be the leader", "Σ f_t(x_t) − f_t(x_{t+1})", self.deltas)
+        if self.start.rounds or any(target is None for target in given):
             audit.notes.append("FTL has a bound in T only for SquaredDistance losses from round 1.")
             return
         # The leader is the projection of the mean, so it moves by at most ρ/t in round t.
-        targets, t = (
-            np.array([loss._distance_target_() for loss in losses]),
-            np.arange(1, self.T + 1),
-        )
+        targets, t = np.array(given), np.arange(1, self.T + 1)
         means = np.cumsum(targets, axis=0) / t[:, None]
         misses = np.vstack([self.actions - targets, means[:-1] - targets[1:]])
         reach = float(np.linalg.norm(misses, axis=1).max())
@@ -242,25 +234,22 @@ class _Proof:
             Constant("ρ", reach, "exact", "the furthest y_t is from x_t or the past mean")
         ]
         self._limit(2 * reach**2 / t)
-        self._add("per-round limit", "Σ 2ρ²/t", audit.by_round["limit"].sum())
+        self.add("per-round limit", "Σ 2ρ²/t", audit.by_round["limit"].sum())
         if reach <= 1 + 1e-9:
-            self._add("theorem", "4 + 4 ln T", theorems.guessing_numbers(self.T).bound)
+            self.add("theorem", "4 + 4 ln T", theorems.guessing_numbers(self.T).bound)
         elif reach <= 2 + 1e-9:
-            self._add("theorem", "8 + 8 ln T", theorems.guessing_vectors(self.T).bound)
+            self.add("theorem", "8 + 8 ln T", theorems.guessing_vectors(self.T).bound)
         else:
-            self._add("theorem", "2ρ²(1 + ln T)", 2 * reach**2 * (1 + log(self.T)))
+            self.add("theorem", "2ρ²(1 + ln T)", 2 * reach**2 * (1 + log(self.T)))
 
     def on_a_grid(self) -> None:
         assert isinstance(self.learner, Discretized)
         losses = list(self.record.functions)
         chance = self.run.losses - [loss.expected for loss in losses]
-        self.deltas, self.carried = self.deltas - chance, self.carried + chance.sum()
-        self.to_u += chance.sum()
-        self.audit.notes.append(
-            f"The expected regret is {self.audit.regret - chance.sum():.6g}. The diameter terms "
-            f"include what the draws cost by chance, {chance.sum():+.6g}."
-        )
-        self._lemma("the run's bound", "Σ δ_t + ln N/η", self.deltas)
+        self.deltas = self.deltas - chance
+        self.audit.notes.append(f"The expected regret is {self.audit.regret - chance.sum():.6g}.")
+        self._carry(chance.sum(), "what the draws cost by chance")
+        self.lemma("the run's bound", "Σ δ_t + ln N/η", self.deltas)
         self._by_hoeffding(max(loss.spread for loss in losses), self.learner.state.total.size)
 
     def _by_hoeffding(self, spread: float, count: int) -> None:
@@ -273,42 +262,36 @@ class _Proof:
         assert isinstance(learner, RFTL) and found is not None and found.gradients is not None
         gradients = found.gradients
         audit.tolerance += 1e-6 * float(np.abs(gradients * self.actions).sum())
-        linear = audit.by_round["linear"] = np.sum(gradients * (self.actions - self.u), axis=1)
+        linear = audit.by_round["linear"] = np.vecdot(gradients, self.actions - self.u)
         audit.by_round["delta"] = self.deltas
-        self._add("convexity", "Σ g_t·(x_t − u)", linear.sum() + self.detour)
+        self.add("convexity", "Σ g_t·(x_t − u)", linear.sum() + self.detour)
         if _is_scheduled_descent(learner):
             self._descent(gradients)
             return
-        is_greedy = isinstance(learner, PrimalDual) and not learner.lazy
+        is_greedy = learner.protocol.driver.form == "greedy"
         size = "B(u‖x_1)" if is_greedy else "(R(u) − min R)"
-        self._lemma("the run's bound", f"Σ δ_t + {size}/η", self.deltas)
+        self.lemma("the run's bound", f"Σ δ_t + {size}/η", self.deltas)
         if not isinstance(learner.state.rate, Given | Tuned):
             audit.notes.append("On an unbounded K, D is infinite, so the audit ends here.")
         elif isinstance(learner, RandomizedWeightedMajority):
             self._by_hoeffding(float(np.ptp(gradients, axis=1).max()), gradients.shape[1])
         elif is_greedy:
             audit.used = [found.D, found.sigma, found.G]
-            sigma = found.sigma.value
-            self._theorem(
-                sigma and float(found.G) ** 2 / (2 * sigma), _GREEDY, found.D.value, "D", size
-            )
+            factor = found.sigma.value and float(found.G) ** 2 / (2 * found.sigma.value)
+            self._theorem(factor, _GREEDY, found.D.value, "D", size)
         else:
             is_tuned = isinstance(learner.state.rate, Tuned)
             if not (is_tuned or np.ptp(self.weights)):
                 following = np.vstack([self.actions[1:], leader_of(learner).point])
                 moves = np.sum(gradients * (self.actions - following), axis=1)
-                self._lemma("stability lemma", f"Σ g_t·(x_t − x_{{t+1}}) + {size}/η", moves)
+                self.lemma("stability lemma", f"Σ g_t·(x_t − x_{{t+1}}) + {size}/η", moves)
             audit.used, lam = [found.D, found.lam], found.lam.value
             self._theorem(lam and lam * (0.5 if is_tuned else 2), _RFTL, found.D.value, "D", size)
 
     def _descent(self, gradients: Array) -> None:
         """Gradient descent under a schedule pays for each rise of the weight at its own action."""
-        rises, start = np.diff(self.weights), self.record.geometry.centre.point
-        # The affine term that was taken out of `deltas` leaves them short by this much.
-        deltas = self.deltas + rises * np.sum((self.actions - start) ** 2, axis=1) / 2
-        self.to_u += self.deltas.sum() - deltas.sum()
-        self.audit.by_round["delta"], size = deltas, "Σ (Δ_t − Δ_{t−1})·B(u‖x_t)"
-        self._lemma("the run's bound", f"Σ δ_t + {size}", deltas)
+        size = "Σ (Δ_t − Δ_{t−1})·B(u‖x_t)"
+        self.lemma("the run's bound", f"Σ δ_t + {size}", self.deltas)
         G = float(np.linalg.norm(gradients, axis=1).max())
         rho = float(np.linalg.norm(self.actions - self.u, axis=1).max())
         self.audit.used = [

@@ -11,7 +11,6 @@ from olcvx.errors import OlcvxError, UnboundedError
 from olcvx.expressions import trees
 from olcvx.geometry.geometry import Geometry, is_R_in_x
 from olcvx.learners.parts.records import Objective
-from olcvx.learners.primal_dual import PrimalDual
 from olcvx.losses import Loss
 from olcvx.plots.levels import Mesh, value_at
 from olcvx.plots.plane import Plane
@@ -35,10 +34,6 @@ def best_of(run: Run) -> Array:
         return run.K.layout.flatten(run.best_action)[None]
     except UnboundedError:
         return np.zeros((0, run.K.layout.size))
-
-
-def is_greedy(run: Run) -> bool:
-    return isinstance(run.learner, PrimalDual) and not run.learner.lazy
 
 
 def regularized(run: Run, rounds: set[int], actions: Array) -> dict[int, Objective] | None:

@@ -33,10 +33,11 @@ class Story:
         self.best = plane.place(objectives.best_of(run))
         with_earlier = {*rounds, *(t - 1 for t in rounds)}
         self._objectives = objectives.regularized(run, with_earlier, self._actions)
+        self._is_greedy = isinstance(run.learner, PrimalDual) and not run.learner.lazy
         self._free: dict[int, Array] = {}
         if self._objectives is not None and isinstance(run.learner, PrimalDual):
             free_minimum = FreeMinimum(run.record.geometry, plane)
-            for t in rounds if objectives.is_greedy(run) else sorted(with_earlier):
+            for t in rounds if self._is_greedy else sorted(with_earlier):
                 if (y := free_minimum(self._objectives[t])) is not None:
                     self._free[t] = plane.place(y)
         shown = np.vstack([self._places[: rounds[-1] + 1], self.best])
@@ -61,8 +62,7 @@ class Story:
             earlier = t
 
     def _dual_step(self, t: int) -> Scene:
-        y = self._free[t]
-        is_greedy = objectives.is_greedy(self._run)
+        y, is_greedy = self._free[t], self._is_greedy
         tail = self._places[t - 1] if is_greedy else self._free.get(t - 1)
         back = np.vstack([y, self._places[t : t + 1]])
         is_outside = (np.ptp(back, axis=0) > 1e-4 * self.view.unit).any()

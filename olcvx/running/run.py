@@ -328,13 +328,18 @@ class Run:
         return plot_regret(self, **options)
 
     def audit(self, **options: Any) -> Any:
-        """The proof of the bound beside this run, step by step."""
+        """The proof of the bound beside this run, step by step. The options are those of `bounds.audit`."""
         from olcvx.bounds import audit
 
         return audit(self, **options)
 
     def animate(self, *arguments: Any, **options: Any) -> Any:
-        """Step through the rounds with a slider."""
+        """Step through the rounds with a slider, in a notebook or as one HTML file.
+
+        Args:
+            *arguments: The path of an .html file to save the page to, if any.
+            **options: `frames`, the most rounds to show, which is 120 by default.
+        """
         from olcvx.plots import animate
 
         return animate(self, *arguments, **options)

@@ -299,3 +299,12 @@ def test_every_learner_has_its_path_drawn(name):
     assert area(corners(ax)) == pytest.approx(4)
     assert_allclose(np.vstack([mark(ax, "path"), mark(ax, "next")]), run.actions[:4])
     assert len(mark(ax, "levels"))
+
+
+def test_a_marked_point_is_drawn_where_it_lies_and_named():
+    run = ol.play(ol.RFTL(ol.ball(2), ol.euclidean, eta=1), [[0.5, 0]])
+    ax = ol.plot_path(run, mark={"target": [0.2, -0.7]})
+    assert ax.get_legend().get_texts()[-1].get_text() == "target"
+    assert any(line.get_xydata().tolist() == [[0.2, -0.7]] for line in ax.lines)
+    with pytest.raises(ol.InputError, match="target"):
+        ol.plot_path(run, mark={"target": [1, 2, 3]})

@@ -118,6 +118,9 @@ class Regularized(Learner):
         Args:
             hint: A guess at this round's loss, which stands until the round ends.
             **options: As for `Learner.predict`.
+
+        Returns:
+            A point of K.
         """
         stretch = self.protocol.stretch
         action = stretch.action() if stretch and hint is None and not options else None
