@@ -328,7 +328,7 @@ class Run:
         return plot_regret(self, **options)
 
     def audit(self, **options: Any) -> Any:
-        """The proof of the bound beside this run, step by step. The options are those of `bounds.audit`."""
+        """The proof of the bound beside this run. The options are those of `bounds.audit`."""
         from olcvx.bounds import audit
 
         return audit(self, **options)
