@@ -49,9 +49,13 @@ class Intervals:
         self.term_rows = [next(places) for _ in terms]
         self.argument_rows = [[a and next(places) for a in p.arguments] for p in self.pieces]
         self.matrix = sp.csr_array(sp.vstack([affine.matrix for affine in maps], format="csr"))
+        # SciPy keeps 64-bit indices once it has them, and they would last as long as the set.
+        self.matrix.indices, self.matrix.indptr = sp.safely_cast_index_arrays(self.matrix)
         self.matrix.eliminate_zeros()
         self.shift = np.concatenate([affine.shift for affine in maps])
-        self.entry_rows = np.repeat(np.arange(ends[-1]), np.diff(self.matrix.indptr))
+        self.entry_rows = np.repeat(
+            np.arange(ends[-1], dtype=np.int32), np.diff(self.matrix.indptr)
+        )
         self.lower, self.upper = np.full(skeleton.width, -np.inf), np.full(skeleton.width, np.inf)
         self.floor, self.ceiling = np.full(ends[-1], -np.inf), np.full(ends[-1], np.inf)
         """The limits that constraints put on rows, as against those that the columns imply."""

@@ -142,7 +142,7 @@ class Graph:
     def _moving(self) -> list[Node]:
         return [node for node in self.nodes if node.role == "constant" and node.atom.parameters()]
 
-    def maps(self, values: list[Any]) -> tuple[sp.csr_array, sp.coo_array]:
+    def maps(self, values: list[Any]) -> tuple[sp.csr_array, sp.csr_array]:
         """Each entry's slopes in the variables and curved atoms, and their sizes in its inputs."""
         key = [dense(values[node.number]).tobytes() for node in self._moving]
         if self._maps is None or self._maps[0] != key:
@@ -158,15 +158,19 @@ class Graph:
                     rows, columns, slopes = affine_jacobian(node.atom, arguments, position)
                     local.append((_flat(node)[rows], _flat(below)[columns], slopes))
                     depths[node.number] = max(depths[node.number], depths[below.number] + 1)
+            free = np.flatnonzero(is_free).astype(np.int32)
+            local.append((free, free, is_free[free]))
             rows, columns, slopes = map(np.concatenate, zip(*local, strict=True))
-            shape, free = (self.size, self.size), np.flatnonzero(is_free).astype(np.int32)
+            local.clear()  # on a large graph, each copy of these is tens of megabytes
+            step = sp.csr_array((slopes, (rows, columns)), (self.size, self.size))
+            del rows, columns, slopes
             # The chain rule, one level of the trees at a time.
-            entries = np.append(slopes, is_free[free])
-            step = sp.csr_array((entries, (np.append(rows, free), np.append(columns, free))), shape)
             self.depth, whole = max(depths), step
             for _ in range(self.depth - 1):
                 whole = step @ whole
-            local_sizes = sp.coo_array((np.abs(slopes), (rows, columns)), shape)
+            local_sizes = step.copy() if whole is step else step
+            np.abs(local_sizes.data, out=local_sizes.data)
+            local_sizes.data[step.indptr[free]] = 0
             if self.size > KEPT:
                 return whole, local_sizes
             self._maps = key, whole, local_sizes
@@ -210,7 +214,7 @@ class Evaluation:
         return [self.values[below.number] for below in node.inputs]
 
     @cached_property
-    def _maps(self) -> tuple[sp.csr_array, sp.coo_array]:
+    def _maps(self) -> tuple[sp.csr_array, sp.csr_array]:
         with np.errstate(all="ignore"):
             return self.graph.maps(self.values)
 
@@ -229,7 +233,8 @@ class Evaluation:
                 for index in (_flat(node.inputs[position]) for position in node.varying):
                     sizes[index] = largest_terms(self.slopes, sizes, index[0], index[-1] + 1)
                 sizes[node.index] = self._size_of(node, sizes)
-            return largest_terms(self.slopes, sizes, 0, sizes.size)
+            starts = range(0, sizes.size, KEPT)  # in parts, to save memory
+            return np.concatenate([largest_terms(self.slopes, sizes, i, i + KEPT) for i in starts])
 
     def _size_of(self, node: Node, sizes: Array) -> Array:
         value, rng = self.values[node.number], np.random.default_rng(0)

@@ -52,7 +52,10 @@ def stretch_of(protocol: Any) -> "CommonRounds | None":
     """The stretch in hand, or a new one if the learner's next round can be a common one."""
     if protocol.stretch is None and protocol.compiled is not False:
         if protocol.compiled is None and protocol.book.rounds:
-            protocol.compiled = _has_common_rounds(protocol) and CommonRounds(protocol)
+            if not _has_common_rounds(protocol):
+                protocol.compiled = False
+            elif protocol.driver.minimizer.geometry.compiled():
+                protocol.compiled = CommonRounds(protocol)
         if protocol.compiled:
             protocol.compiled.begin()
     return protocol.stretch
