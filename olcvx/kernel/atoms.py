@@ -29,6 +29,8 @@ _MOST_CURVATURE = 1e8
 _OFF_ZERO = 1e-30
 # A step is straight if it changes an argument by less than this share, or leaves less of it.
 _SLIGHT = 1e-4
+# A step leaves at least these shares of an idle barrier's argument, and of a divergence's second.
+_BARRIER_KEPT, _DIVISOR_KEPT = 0.1, 0.01
 
 
 class Batch(Struct):
@@ -283,7 +285,7 @@ def advance_positive(batch: Batch) -> None:
         for k in range(n):
             i, curvature = atom * n + k, batch.hessian[atom * stride + k]
             if len(batch.is_idle) and batch.is_idle[i]:
-                least = 0.1 * u[i] if p <= 0 else FLOOR  # a barrier's edge is never reached
+                least = _BARRIER_KEPT * u[i] if p <= 0 else FLOOR
                 u[i] = max(u[i] + batch.moves[i] if curvature == 0 else 0.0, least)
             else:
                 u[i] = max(curved_step(u[i], batch.moves[i], curvature, p, biggest), FLOOR)
@@ -323,7 +325,7 @@ def advance_exponential(batch: Batch) -> None:
 
 @entry
 def advance_divergence(batch: Batch) -> None:
-    """The ratio a / b steps as an argument of entropy does, and b keeps a hundredth at least."""
+    """The ratio a / b steps as an argument of entropy does, and b in a straight line."""
     u, biggest = batch.arguments, 0.0
     for i in range(0, len(u), 2):
         biggest = max(biggest, u[i] / u[i + 1])
@@ -332,5 +334,5 @@ def advance_divergence(batch: Batch) -> None:
         ratio, b = pair[0] / pair[1], pair[1]
         turn, curvature = (move[0] - ratio * move[1]) / b, batch.hessian[3 * atom] * b
         ratio = max(curved_step(ratio, turn, curvature, 1.0, biggest), FLOOR)
-        pair[1] = max(b + move[1], 0.01 * b)
+        pair[1] = max(b + move[1], _DIVISOR_KEPT * b)
         pair[0] = max(ratio * pair[1], FLOOR)

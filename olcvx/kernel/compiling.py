@@ -20,6 +20,7 @@ from filelock import FileLock
 from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -78,9 +79,11 @@ class _Cache(caching.FunctionCache):
         _locator_classes = [_Locator]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would load all of its compiler too, which takes half a second and 30 MB.
+        rtsys.initialize(context)
         # A file that cannot be read, or that a full disk cut short, is compiled again.
         try:
-            found = super().load_overload(signature, context)
+            found = self._load_overload(signature, context)
         except Exception:
             found = None
             with suppress(OSError):

@@ -35,6 +35,14 @@ _GROWTH = 3.0
 _SHIFT = 1e-13
 # A full step must leave no more than this share of the error, or a line search takes over.
 _PROGRESS = 0.6
+# Below the first error a step may be of any length. Above the second, it takes logarithms.
+_NEAR, _FAR = 1e-3, 1e-2
+# A full step may be this many times as long as s. Past the second error, a start is of no use.
+_LONGEST, _HOPELESS = 100.0, 1e30
+# Under entropy, damping first lets a multiplier move this far.
+_FIRST_REACH = 10.0
+# A line search ends where the slope is between these shares of its first, or after so many trials.
+_OVERSHOT, _SPENT, _MOST_TRIALS = -0.1, 0.3, 50
 # An entry below this share of the largest may have lost digits to the rows' own tolerance.
 _VISIBLE = 1e-5
 # Rounding in a row, as a share of its size, and how far that may move a multiplier.
@@ -205,7 +213,7 @@ def _climb(step: DualNewton, share: float, most: int, tolerance: float) -> bool:
         add_multiple(s, -share, cost)
         add_transposed(s, -1.0, rows.A, rows.multipliers)
         rows.evaluate()
-        if not (rows.error < 1e30 and _iterate(step, most, tolerance)):
+        if not (rows.error < _HOPELESS and _iterate(step, most, tolerance)):
             return False
         # A long detour can spoil s = −cost − Aᵀλ by rounding.
         copy(drift, s)
@@ -221,7 +229,7 @@ def _climb(step: DualNewton, share: float, most: int, tolerance: float) -> bool:
 def _iterate(step: DualNewton, most: int, tolerance: float) -> bool:
     """Take full steps while they do well, and then damped ones with a line search."""
     rows, s, move = step.rows, step.response.s, step.move
-    reach = 10.0 if step.response.is_entropy else 1 + largest(s)
+    reach = _FIRST_REACH if step.response.is_entropy else 1 + largest(s)
     is_careful, shift, record, step.drift = False, _SHIFT, rows.error, inf
     for _ in range(most):
         error = rows.error
@@ -240,7 +248,7 @@ def _iterate(step: DualNewton, most: int, tolerance: float) -> bool:
         step.drift = stride = dot(move, move)
         if not is_careful:
             # A singular system gives an enormous step, and going there would round s away.
-            if stride < 1e4 * max(dot(s, s), 1.0) or (error < 1e-3 and stride < inf):
+            if stride < _LONGEST**2 * max(dot(s, s), 1.0) or (error < _NEAR and stride < inf):
                 _go(step, 1.0)
                 if not rows.error < error:
                     _go(step, 0.0)
@@ -290,7 +298,7 @@ def _find_move(step: DualNewton, shift: float, is_blocked: bool, may_take_logs: 
     while has_changed:
         _factor(step, shift)
         copy(vector, rows.residual)
-        for i in range(len(vector) if takes_logs and rows.error > 1e-2 else 0):
+        for i in range(len(vector) if takes_logs and rows.error > _FAR else 0):
             total = rows.residual[i] + rows.b[i]
             vector[i] = total * log(total / rows.b[i]) if step.is_free[i] else 0.0
         for k in range(len(rows.hessian)):
@@ -331,17 +339,17 @@ def _search(step: DualNewton, record: float) -> float:
             longest = min(longest, (rows.floors[i] - step.base_multipliers[i]) / move[i])
     first = low_slope = dot(move, step.base_residual)
     low, high, high_slope, length, rose = 0.0, inf, -inf, min(1.0, longest), False
-    for trial in range(_COLD_STEPS // 4):
+    for trial in range(_MOST_TRIALS):
         _go(step, length)
         slope = dot(move, rows.residual)
-        if rows.error < 0.3 * record or -0.1 * first <= slope <= 0.3 * first:
+        if rows.error < _SPENT * record or _OVERSHOT * first <= slope <= _SPENT * first:
             return length
         is_repeated, rose = trial > 0 and rose == (slope > 0), slope > 0
         if rose:
             low, low_slope = length, slope
         else:
             high, high_slope = length, slope
-        if low == longest or high - low <= 1e-3 * low or not first > 0:
+        if low == longest or high - low <= _NEAR * low or not first > 0:
             break
         share = low_slope / (low_slope - high_slope) if high_slope > -inf else 0.0
         share = 0.5 if is_repeated and low > 0 else clip(share, 0.1, 0.9)

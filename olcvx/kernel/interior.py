@@ -25,6 +25,10 @@ _TO_BOUNDARY = 0.99
 _LEAST_CENTRING, _MOST_CENTRING = 0.02, 0.5
 # A step that is shorter gets up to so many corrections (Gondzio, 1996), if each adds this factor.
 _SHORT, _CORRECTIONS, _WORTHWHILE = 0.7, 2, 1.05
+# A correction brings the products within this factor of their aim.
+_SPREAD = 10.0
+# μ stays above the square of this share of the error.
+_LAG = 0.3
 # While the error is above the first, a curved row's price falls by at most the second share.
 _FAR, _MOST_FALL = 1e-2, 0.6
 # A step that raises the error is cut to this share, up to so many times.
@@ -151,7 +155,7 @@ def _find_direction(path: Path, error: float) -> tuple[float, float]:
     conditions.damping = 0.0
     conditions.factor()
     # μ waits for an error that curvature has left behind.
-    centring = clip((0.3 * error) ** 2 / conditions.mu, _LEAST_CENTRING, _MOST_CENTRING)
+    centring = clip((_LAG * error) ** 2 / conditions.mu, _LEAST_CENTRING, _MOST_CENTRING)
     if len(products):
         fill(products, 0.0)
         length, reached = _towards(path, 1.0, direction), 0.0
@@ -167,7 +171,7 @@ def _find_direction(path: Path, error: float) -> tuple[float, float]:
             break
         for k in range(len(products)):  # bring the pairs that block a longer step near the aim
             there = _product_after(path, k, min(1.0, 1.5 * length + 0.2))
-            products[k] += max(clip(there, 0.1 * aim, 10 * aim) - there, -10 * aim)
+            products[k] += max(clip(there, aim / _SPREAD, _SPREAD * aim) - there, -_SPREAD * aim)
         longer = _towards(path, 1 - centring, path.trial)
         if longer < _WORTHWHILE * length:
             break

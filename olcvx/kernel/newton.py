@@ -156,8 +156,8 @@ def _set_objective(step: Newton, size: float, whole: float, curvature: float) ->
     step.has_new_matrices = step.has_new_limits = False
     # An error in the conditions moves the action by that error over the curvature.
     flatness, rounding = min(curvature / unit, step.least_curvature), _ROUNDING * sqrt(len(linear))
-    method.tolerance = _TOLERANCE * (flatness if flatness else 1.0) + rounding
-    method.rounding = 10 * method.tolerance + rounding * whole / size
+    method.tolerance = _TOLERANCE * (flatness if flatness else 1.0)
+    method.rounding = 10 * (method.tolerance + rounding) + rounding * whole / size
     return unit
 
 

@@ -1,5 +1,7 @@
 """A geometry's compiled step is its general step, and leaves the certificate its turns."""
 
+from functools import partial
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -16,6 +18,11 @@ DECLARATIONS = {
 }
 
 
+def noting(seen, check, claim, **options):
+    seen.append(claim.objective.weight)
+    return check(claim, **options)
+
+
 def take(step, cost, weight):
     step.cost[:], step.weight = cost, weight
     step.solve()
@@ -27,6 +34,10 @@ def test_compiled_steps_are_the_general_ones(method):
     constraints, R = DECLARATIONS[method]
     fast, general = (ol.Geometry(ol.ActionSet(x, constraints), R) for _ in range(2))
     rng, step, taken = np.random.default_rng(0), None, []
+    checks = [[] for _ in range(2)]
+    for geometry, seen in zip((fast, general), checks, strict=True):
+        certificate = geometry._shared.checks.certificate
+        certificate.check = partial(noting, seen, certificate.check)
     for t, cost in enumerate(rng.normal(size=(70, 5)).cumsum(axis=0) / fast.units):
         weight = rng.uniform(1, 2)
         expected = general.step(cost, weight=weight)
@@ -38,7 +49,7 @@ def test_compiled_steps_are_the_general_ones(method):
         else:
             fast.step(cost, weight=weight)
             step = fast.compiled()
-    assert 60 < len(taken) < 69 and 16 not in taken and 64 not in taken
+    assert len(taken) > 60 and len(checks[0]) > 4 and checks[0] == checks[1]
     assert f"70 by {method}." in fast.explain()
 
 

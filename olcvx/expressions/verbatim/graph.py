@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import cvxpy as cp
 import numpy as np
@@ -159,7 +159,7 @@ class Graph:
                     local.append((_flat(node)[rows], _flat(below)[columns], slopes))
                     depths[node.number] = max(depths[node.number], depths[below.number] + 1)
             free = np.flatnonzero(is_free).astype(np.int32)
-            local.append((free, free, is_free[free]))
+            local.append(cast(Triplets, (free, free, is_free[free])))
             rows, columns, slopes = map(np.concatenate, zip(*local, strict=True))
             local.clear()  # on a large graph, each copy of these is tens of megabytes
             step = sp.csr_array((slopes, (rows, columns)), (self.size, self.size))

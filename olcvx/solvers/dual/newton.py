@@ -27,6 +27,8 @@ _LEAST_SIZE = 1e-4
 _TRIAL_STEPS, _ROOM = 18, 1e-8
 # The first stage takes a cost of this many times entropy's weight.
 _FIRST_SIZE = 3.0
+# The least damping under entropy, whose rates may be tiny, and elsewhere as a share of a row.
+_LEAST_DAMPING, _DAMPING_SHARE = 1e-300, 1e-14
 
 
 def require_separable(terms: Terms) -> None:
@@ -135,7 +137,7 @@ class DualNewton(Box):
         is_loaded, is_entropy = self.load_response(terms), step.response.is_entropy
         size = _FIRST_SIZE * (step.response.weights.min() if is_entropy else 1.0)
         step.first_size = min(size, 0.5 * push.min(initial=np.inf))
-        step.least_damping = 1e-14 * self._least_size if is_entropy else 1e-300
+        step.least_damping = _LEAST_DAMPING if is_entropy else _DAMPING_SHARE * self._least_size
         return is_loaded
 
     def load_response(self, terms: Terms) -> bool:

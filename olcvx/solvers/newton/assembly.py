@@ -27,7 +27,8 @@ def assembled(form: Form, terms: list[Quadratic], size: int) -> newton.Newton:
     step = newton.Newton(**_zeros(cost=size, point=form.declared, gradient=form.declared))
     conditions = _Assembly(form, terms, step).conditions
     pairs = conditions.prices.size
-    method = semismooth.Semismooth(run=semismooth.run, conditions=conditions)
+    good = kkt.Point(**_zeros(z=form.width, y=m))
+    method = semismooth.Semismooth(run=semismooth.run, conditions=conditions, good=good)
     path = interior.Path(
         follow=interior.follow,
         conditions=conditions,
