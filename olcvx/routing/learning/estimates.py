@@ -183,8 +183,8 @@ class Estimates(NamedTuple):
 
     def _exploration_bonus(self, fit: Fit) -> Array:
         """It grows by the day, and faster the fewer edges have been tried."""
-        tried = np.count_nonzero(self.seen[0] > 0) * self.days / self.trips  # edges, for each trip
-        tried = max(tried, _FEWEST_TRIED)
+        known = int(np.count_nonzero(self.seen[0] > 0))
+        tried = max(known * self.days / self.trips, _FEWEST_TRIED)  # edges, for each trip
         base = (_GROWTH * self.days / tried + _LATE_GROWTH * max(self.days - _YEAR, 0)) / tried
         share = 1 / (self.seen[0] + 1)
         bonus = np.sqrt(share)
