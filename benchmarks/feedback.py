@@ -152,7 +152,7 @@ def sleeping() -> Iterator[Row]:
             start = process_time()
             for t in rows:
                 plain.predict()
-                plain.update(costs[t])
+                plain.play_round(costs[t])  # the general round, as a wrapper's member takes it
             middle = process_time()
             for t in rows:
                 learner.predict(awake[t])
@@ -160,7 +160,7 @@ def sleeping() -> Iterator[Row]:
             seconds.append((middle - start, process_time() - middle))
         alone, own = np.median(seconds, axis=0) / 50
         yield at_most(
-            f"A round in plain ones: {name}", 3, own / alone, ".1f", f"{own * 1e6:.0f} µs"
+            f"A round in general ones: {name}", 3, own / alone, ".1f", f"{own * 1e6:.0f} µs"
         )
 
     awake = rng.random((2000, 10)).argsort() < 6
