@@ -201,7 +201,7 @@ class Stateful:
 
     def children(self) -> list[Any]:
         """The learners that this one holds in attributes, or in lists, tuples and dicts there."""
-        if _unlisted(self.__class__).issuperset(self.__dict__):
+        if _unlisted(self).issuperset(self.__dict__):
             return []
         return [child for value in saved_attributes(self).values() for child in _held_in(value)]
 
@@ -210,8 +210,12 @@ class Stateful:
         return _copied(self, {})
 
 
+def _unlisted(learner: Any) -> frozenset[str]:
+    return _unlisted_by(learner.__class__)
+
+
 @cache
-def _unlisted(kind: Any) -> frozenset[str]:
+def _unlisted_by(kind: Any) -> frozenset[str]:
     lists = (vars(base).get("not_saved", ()) for base in kind.__mro__)
     return frozenset({"K", "geometry", _PROTOCOL}).union(*lists)
 
@@ -223,7 +227,7 @@ def optional(learner: Stateful, hook: str, default: Any = None) -> Any:
 
 def saved_attributes(learner: Stateful) -> dict[str, Any]:
     """The attributes that may hold something learned."""
-    unlisted = _unlisted(learner.__class__)
+    unlisted = _unlisted(learner)
     return {name: value for name, value in vars(learner).items() if name not in unlisted}
 
 

@@ -3,6 +3,7 @@
 import datetime as dt
 from zoneinfo import ZoneInfo
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -267,3 +268,16 @@ def test_measured_speeds_an_hour_ahead(shared_data):
     G, minutes, times = los_angeles(shared_data)
     [shares] = excess(G, minutes[:240], times[:240], minutes[:240], [4])
     assert shares.pop("Navigator") < min(shares.values())
+
+
+def test_a_mistyped_year_does_not_make_all_later_readings_late():
+    G = nx.DiGraph()
+    G.add_weighted_edges_from([("a", "b", 10), ("a", "c", 6), ("c", "b", 6)])
+    navigator, start = ol.Navigator(G), dt.datetime(2024, 3, 4)
+    for quarter in range(200):
+        at = start + dt.timedelta(minutes=15 * quarter)
+        direct = 10 + 20 * (quarter // 13 % 2)  # jams that last three hours, at no fixed time
+        costs = {("a", "b"): direct, ("a", "c"): 12, ("c", "b"): 12}
+        navigator.observe(costs, at=at.replace(year=2042) if quarter == 20 else at)
+        if quarter > 150 and quarter % 13 == 6:
+            assert navigator.route("a", "b").nodes == (["a", "b"] if direct == 10 else list("acb"))

@@ -67,6 +67,8 @@ _RIDGE = np.diag([1.0] * (_FIRST_WEIGHTS.shape[1] - 1) + [1e4])
 _FIT_HOURS = 24 * 28
 # No feature or forecast is further from the mean than this factor.
 _FURTHEST = 20
+# A reading this far ahead of the last may have a mistyped date.
+_LEAP_HOURS = 24 * 7
 _LARGEST = 1e30  # Sums are held in single precision, which halves a city's memory.
 
 
@@ -163,6 +165,8 @@ class TrafficForecaster(NamedTuple):
     """The shortest time between readings so far, in hours."""
     has_clock: bool = False
     """Whether any reading had a time of day."""
+    before_leap: datetime | None = None
+    """The time before `latest`, while no other reading bears out a long leap."""
 
     @classmethod
     def blank(cls, edges: int, forgets: bool) -> Self:
@@ -216,6 +220,10 @@ class TrafficForecaster(NamedTuple):
         """With a reading of each of these edges, whose long-run means were `mean`."""
         moment, now = self._on_clock(at), self.snapshots[0]
         hours = hours_of(moment)
+        if self.before_leap and not isinstance(at, time):
+            earlier = hours_of(self.before_leap)
+            if earlier <= hours < (earlier + now.hours) / 2:
+                return self._without_leap(earlier).after(edges, costs, mean, at)
         known = self._replace(has_clock=self.has_clock or type(at) is not date)
         if isinstance(at, time):
             now = now.after(edges, costs, hours, None)
@@ -223,7 +231,9 @@ class TrafficForecaster(NamedTuple):
         equations = self.equations.copy()
         if (passed := hours - now.hours) > 0:
             equations *= np.exp(-min(passed, 24) / _FIT_HOURS)
-            known = known._replace(latest=moment, interval=min(self.interval, passed))
+            before_leap = self.latest if passed > _LEAP_HOURS else None
+            interval = min(self.interval, passed)
+            known = known._replace(latest=moment, interval=interval, before_leap=before_leap)
         features, ahead = now.features(mean, edges, hours)
         usual = np.where(now.seen[edges] > 0, mean + features[:_DAILY].sum(axis=0), costs)
         if now.seen.any():  # until then the mean is in the map's unit
@@ -240,6 +250,14 @@ class TrafficForecaster(NamedTuple):
         if newer[-1] is now and oldest.hours < self.snapshots[-2].hours:
             oldest = oldest._replace(knots=self.snapshots[-2].knots)
         return known._replace(snapshots=(*newer, oldest), equations=equations)
+
+    def _without_leap(self, hours: float) -> "TrafficForecaster":
+        """With the clock put back, since the readings go on from before a mistyped date."""
+        snapshots = tuple(
+            one._replace(read_at=np.minimum(one.read_at, hours), hours=min(one.hours, hours))
+            for one in self.snapshots
+        )
+        return self._replace(snapshots=snapshots, latest=self.before_leap, before_leap=None)
 
     def _products(self, features: Array, ahead: Indices, costs: Array) -> Array:
         """What these forecasts and their outcomes add to the normal equations."""
