@@ -2,8 +2,8 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
-from itertools import repeat
+from functools import cached_property, partial, reduce
+from itertools import chain, islice, repeat
 from math import fsum, isnan, nan
 from typing import Any, NamedTuple, Self
 
@@ -58,7 +58,6 @@ class Record:
     Attributes:
         start, end: Copies of the learner from before the first round and after the last.
         actions, functions, paid, numbers: Each round's action, loss, payment and number.
-        entries: The learner's `Entry` at the start, and after each loss as it arrived.
         arrival: The row of each loss as it arrived, or None if they came in order.
         skipped: How many rounds of the game come before the first row.
     """
@@ -76,7 +75,7 @@ class Record:
         self.paid: list[float] = []
         self.numbers: list[int] = []
         self.spends: list[Spends] = []
-        self.entries = [learner.protocol.bound_entry()]
+        self._entries: list[Sequence[Entry]] = [[learner.protocol.bound_entry()]]
         self.arrival: Indices | None = None
         self.skipped = 0
         self.is_part = self.had_delay = False
@@ -98,6 +97,12 @@ class Record:
     @property
     def rounds(self) -> int:
         return self.totals.rounds
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """The learner's `Entry` at the start, and after each loss as it arrived."""
+        count = self.rounds + 1 if self.keep else None
+        return list(islice(chain.from_iterable(self._entries), count))
 
     @property
     def total(self) -> LossSum:
@@ -137,14 +142,16 @@ class Record:
             self.numbers.append(played.number)
             if played.spends is not None:
                 self.spends.append(played.spends)
-            self.entries.append(after.entry)
+            self._entries.append([after.entry])
         else:
             self._mark_if_due(before)
         self.last_action = action
         self.had_delay |= played.is_late
         self.totals = after
 
-    def add_linear(self, costs: Array, actions: Array, paid: Array, entries: list[Entry]) -> None:
+    def add_linear(
+        self, costs: Array, actions: Array, paid: Array, entries: Sequence[Entry]
+    ) -> None:
         """As `add`, for the rounds with these linear costs that the learner has just played."""
         totals, (count, size), last = self.totals, costs.shape, self.end.protocol.last_round
         assert last is not None
@@ -153,7 +160,7 @@ class Record:
             self.functions.put_all(totals.rounds, costs, size)
             self.paid += paid.tolist()
             self.numbers += range(last.number - count + 1, last.number + 1)
-            self.entries += entries
+            self._entries.append(entries)
         first = 0
         while first < count:
             end = count
@@ -177,9 +184,8 @@ class Record:
         self._geometry = GeometrySnapshot(self.end.geometry or self.end.K.geometry)
         if not self.keep:
             self._marks = [mark for mark in self._marks if mark.rounds < self.rounds]
-            self.entries[1:] = [mark.entry for mark in (*self._marks, self.totals)]
+            self._entries[1:] = [[mark.entry for mark in (*self._marks, self.totals)]]
             return
-        del self.entries[self.rounds + 1 :]
         order = np.argsort(self.numbers[: self.rounds])
         self.select(order.tolist())
         if (np.diff(order) < 0).any():

@@ -4,6 +4,8 @@ Meanwhile the protocol has no `own` and no `book`. Whatever asks for either ends
 gets the immutable values that the driver would have made.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from math import inf, isnan, nan
 from typing import Any
@@ -76,6 +78,26 @@ def _has_common_rounds(protocol: Any) -> bool:
         and not K.is_discrete
         and not has_options
     )
+
+
+@dataclass
+class _Entries(Sequence[Entry]):
+    """The entries of some rounds, each made when it is read, which takes as long as its round."""
+
+    like: Entry
+    stabilities: Array
+    weights: Array
+    totals: Array | None
+    steps: tuple[Array, Array, Array, Array] | None
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, row: Any) -> Any:
+        weight = self.weights.item(row)
+        objective = None if self.totals is None else Objective(self.totals[row], weight)
+        step = self.steps and Step(*(column[row] for column in self.steps))
+        return Entry(self.stabilities.item(row), weight, objective, step, *self.like[4:])
 
 
 class CommonRounds:
@@ -185,7 +207,7 @@ class CommonRounds:
         self._has_acted = False
         return True
 
-    def play(self, costs: Array, *, keep: bool) -> tuple[Array, Array, list[Entry]]:
+    def play(self, costs: Array, *, keep: bool) -> tuple[Array, Array, Sequence[Entry]]:
         """Play the first rows of a table, and return their actions, payments and entries.
 
         Without `keep` there are no actions, and the entries hold no vectors.
@@ -213,22 +235,10 @@ class CommonRounds:
         payments, stabilities, weights, values, gaps = (
             getattr(journal, name)[:done] for name in numbers
         )
-        nothing, weight_list = [None] * done, weights.tolist()
-        objectives = map(Objective, totals, weight_list) if rows["totals"] else nothing
-        steps = map(Step, actions, values.tolist(), gradients, gaps.tolist())
-        rest = [
-            [field] * done
-            for field in entry_of(self._protocol.driver, self._protocol.learner, state)[4:]
-        ]
-        fields = (
-            stabilities.tolist(),
-            weight_list,
-            objectives,
-            steps if rows["gradients"] else nothing,
-        )
-        # Entry's own constructor would take as long as the round.
-        entries = map(tuple.__new__, [Entry] * done, zip(*fields, *rest, strict=True))
-        return actions, payments, list(entries)
+        like = entry_of(self._protocol.driver, self._protocol.learner, state)
+        steps = (actions, values, gradients, gaps) if rows["gradients"] else None
+        totals = totals if rows["totals"] else None
+        return actions, payments, _Entries(like, stabilities, weights, totals, steps)
 
     def end(self) -> None:
         """Give the protocol back its state, with the rounds played since `begin`."""
