@@ -66,6 +66,10 @@ class Hull(NamedTuple):
             return moving
         return moving @ scipy.linalg.null_space(self.normals[:, ~self.fixed])
 
+    def in_units(self, units: Array) -> "Hull":
+        """The same set, with each entry measured in its unit."""
+        return self._replace(normals=np.linalg.qr((self.normals * units).T)[0].T)
+
     def along(self, vectors: Array) -> Array:
         """Each row without its part across the set, which adds the same to every action's cost."""
         return (vectors - (vectors @ self.normals.T) @ self.normals) * ~self.fixed

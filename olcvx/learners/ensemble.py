@@ -11,9 +11,10 @@ import numpy as np
 from olcvx._util.arrays import Array, Mask
 from olcvx.errors import DeclarationError, InputError
 from olcvx.geometry.geometry import Geometry
+from olcvx.geometry.span import Hull, hull_of
 from olcvx.learners.parts.base import Learner
 from olcvx.learners.parts.inputs import finite_value
-from olcvx.learners.parts.lengths import ROUNDING, along, length_at
+from olcvx.learners.parts.lengths import ROUNDING, along, length_at, without_offset
 from olcvx.learners.parts.outliers import judged_by
 from olcvx.learners.parts.protocol import stays_in_K
 from olcvx.learners.parts.records import Comparator, Entry, stability_since
@@ -102,18 +103,18 @@ class Ensemble(Learner):
         actions, top_ticket, tickets = settling.note if settling and is_late else on_time
         origin = action if state.origin is None else state.origin
         whole = gradient_of(loss, action)
-        gradient = along(self.K, whole)
-        behind = self.results(loss, actions, action, whole) - (actions - action) @ (
-            whole - gradient
-        )
+        units, hull = self.K.geometry.measured(_units_and_hull)
+        gradient = without_offset(hull, whole * units) / units
+        offsets = (actions - action) @ (whole - gradient)
+        behind = self.results(loss, actions, action, whole) - offsets
         behind -= behind.min()
         # Rounding must not break a tie between members that play alike.
         sizes = np.abs(actions).max(axis=0)
-        errors = _TIE * sizes + ROUNDING * self.K.geometry.measured(_units)
+        errors = _TIE * sizes + ROUNDING * units
         is_tie = behind <= errors @ np.abs(gradient) + ROUNDING * sizes @ np.abs(whole)
         is_opening = self.top.state.guard.opening is not None
         at_start = length_at(self.K, loss, origin) if is_opening else None
-        with judged_by(float(np.linalg.norm(gradient)), at_start):
+        with judged_by(float(np.linalg.norm(along(self.K, whole))), at_start):
             self.top.play_round(Linear(np.where(is_tie, 0.0, behind)), ticket=top_ticket)
 
         lends = state.lends_bound.copy()
@@ -175,8 +176,9 @@ def is_in_domain(loss: Loss, action: Array) -> bool:
     return True
 
 
-def _units(geometry: Geometry) -> Array:
-    return geometry.units
+def _units_and_hull(geometry: Geometry) -> tuple[Array, Hull | None]:
+    units = geometry.units
+    return units, None if geometry.K.oracle else geometry.measured(hull_of).in_units(units)
 
 
 def _is_same(read: Loss, given: Loss, action: Array) -> bool:

@@ -116,7 +116,7 @@ def test_lazy_adagrad_is_ftrl_proximal():
         squares += cost**2
         x = -soft_threshold(z, 0.3 * t) / np.sqrt(squares)
     K = ol.ActionSet(cp.Variable(4))
-    run = ol.play(ol.AdaGrad(K, penalty=0.3 * cp.norm1(K.x), lazy=True), COSTS)
+    run = ol.play(ol.AdaGrad(K, 1, penalty=0.3 * cp.norm1(K.x), lazy=True), COSTS)
     assert_allclose(run.actions, expected, atol=1e-9)
     assert_array_equal(run.actions == 0, np.array(expected) == 0)
 

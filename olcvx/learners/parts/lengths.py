@@ -7,7 +7,7 @@ import numpy as np
 
 from olcvx._util.arrays import Array
 from olcvx.errors import InputError
-from olcvx.geometry.span import hull_of
+from olcvx.geometry.span import Hull, hull_of
 from olcvx.learners.parts.outliers import Guard
 from olcvx.losses import Loss, gradient_of
 from olcvx.sets.action_set import ActionSet
@@ -19,7 +19,11 @@ ROUNDING = 1e-13
 def along(K: ActionSet, gradient: Array) -> Array:
     """The gradient without its part that is constant on K, and without what rounding left."""
     # A set with an oracle, such as a city's routes, may be too large to factor.
-    varying = gradient if K.oracle else K.geometry.measured(hull_of).along(gradient)
+    return without_offset(None if K.oracle else K.geometry.measured(hull_of), gradient)
+
+
+def without_offset(hull: Hull | None, gradient: Array) -> Array:
+    varying = gradient if hull is None else hull.along(gradient)
     return np.where(np.abs(varying) > ROUNDING * np.abs(gradient).max(), varying, 0.0)
 
 

@@ -121,7 +121,7 @@ class Minimizer:
         hull = self._hull()
         # Units follow the Parameters, and the lengths of different rounds have to share theirs.
         units = np.ones(hull.fixed.size) if self.geometry.parameters else self.geometry.units
-        return hull._replace(normals=np.linalg.qr((hull.normals * units).T)[0].T), units
+        return hull.in_units(units), units
 
     def _hull(self) -> Hull:
         if self.geometry.K.oracle is not None:  # such as a city's, which is too large to factor
