@@ -2,7 +2,8 @@
 
 Any order of pivots serves for such a matrix (Vanderbei, 1995). Columns come in three kinds: sparse
 ones, then a panel of columns that are dense over the tail, and then the dense tail. An infinite
-pivot drops its unknown. A zero pivot makes the answer NaN or infinite.
+pivot drops its unknown. So does a zero one, which rounding leaves of a redundant row
+(Wright, 1999). The methods judge each step by its residual.
 """
 
 import numpy as np
@@ -41,11 +42,16 @@ class System(Struct):
 @entry
 def decompose(system: System) -> None:
     for column in range(system.first_of_tail):
-        system.inverses[column] = 1 / system.values[column]
+        system.inverses[column] = _inverse(system.values[column])
         if system.inverses[column] != 0:
             _eliminate(system, column)
     for first in range(system.first_of_tail, len(system.inverses), HEIGHT):
         _decompose_block(system, first)
+
+
+@compiled
+def _inverse(pivot: float) -> float:
+    return 1 / pivot if pivot != 0 else 0.0
 
 
 @compiled
@@ -91,7 +97,7 @@ def _decompose_block(system: System, first: int) -> None:
     subtract_rows(block, offset - offset % WIDTH, system.factors, values, system.sources[:count])
     for i in range(HEIGHT):
         own = block[i * size : (i + 1) * size]
-        inverse = inverses[first + i] = 1 / (values[first + i] + own[offset + i])
+        inverse = inverses[first + i] = _inverse(values[first + i] + own[offset + i])
         for j in range(i + 1, HEIGHT):
             later = block[j * size + offset :]
             add_multiple(later, -own[offset + j] * inverse, own[offset:])
