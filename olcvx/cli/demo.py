@@ -29,7 +29,7 @@ def show(steady: Commute) -> None:
     crowded = Commute(steady.network, steady.settings)
     for day, costs in enumerate(crowded_days(steady), start=1):
         crowded.learn(day, None, costs)
-    print("\nThat traffic is steady, which suits FTL. Now suppose that each day a crowd takes")
+    print("\nThat traffic ignores your choices. Now suppose that each day a crowd takes")
     print(f"the route that has been best so far, and makes it {SLOWDOWN - 1:.0%} slower.\n")
     print_table(
         ["Regret in minutes", "Steady traffic", "With a crowd"],

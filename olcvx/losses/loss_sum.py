@@ -74,6 +74,9 @@ class LossSum:
         others.append((weight, loss))
         return self._with(_others=others, _kept=self._kept + 1)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_others": self.others}  # the rest belong to later sums
+
     def summarized(self) -> "LossSum":
         """The same sum, as if each loss had been added with `summarize`."""
         rest = Combination([entry for entry in self.others if entry[1]._stack_key_() is None])

@@ -357,3 +357,14 @@ def test_a_forecaster_may_be_added_or_dropped_by_adapting(tmp_path):
             one.load(tmp_path / "state")
         one.load(tmp_path / "state", adapt=True)
     assert late_excess(actions(one, Z[30:], costs[30:]), costs[30:]) < 0.1
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_entry_that_is_never_seen_leaves_the_forecaster_to_the_others():
+    from sklearn.tree import DecisionTreeRegressor
+
+    learner = ol.Contextual(ol.simplex(3), ol.entropy, DecisionTreeRegressor(random_state=0))
+    for z in [-1.0, 0.0, 1.0] * 20:  # the first cost is even in z, which ridge cannot fit
+        learner.predict([z])
+        learner.update(np.array([4 * z * z, 2, 9 if learner.rounds < 2 else np.nan]))
+    assert learner.predict([0.0])[0] > 0.9 and learner.predict([1.0])[1] > 0.9

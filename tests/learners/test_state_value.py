@@ -140,3 +140,12 @@ def test_a_summary_claims_nothing_that_it_cannot_know():
     for learner in (bandit, free):
         learner.update(2.0)
         assert learner.summary()[2:4] == (None, None)
+
+
+def test_a_learner_pickles_though_its_losses_do_not():
+    class Local(ol.Loss):
+        value, gradient, expression = (lambda _, x: x @ x), (lambda _, x: 2 * x), None
+
+    learner = ol.RFTL(ol.box([1, 1], 2), ol.euclidean)
+    learner.update(Local())
+    assert pickle.loads(pickle.dumps(learner)).summary().total_loss == pytest.approx(2)

@@ -43,7 +43,7 @@ class Forecaster:
         return examples if self.learns else ()
 
     def forecast(self, examples: Sequence[Example], features: Features) -> Array | None:
-        """The regressor's forecast, or None if it has none yet."""
+        """The regressor's forecast, with NaN for an entry that it cannot know yet, or None."""
         count = len(examples)
         if count < _FIRST_FIT:
             return None
@@ -57,7 +57,8 @@ class Forecaster:
             if self._is_online:
                 forecast = [model.predict_one(row) for model in models for row in rows]
             else:
-                forecast = [model.predict(rows) for model in models]
+                unknown = np.full(len(rows), np.nan)
+                forecast = [unknown if each is None else each.predict(rows) for each in models]
             return np.array(forecast, dtype=float).reshape(examples[0][1].shape)
         except Exception as error:  # many need more rounds than there are so far
             warn(f"The forecaster raised {error!r:.200}, so ridge regression stands in for it.")
@@ -84,11 +85,14 @@ class Forecaster:
             seen, models = (), [deepcopy(self.model) for _ in range(y.size // len(z))]
         if new := examples[len(seen) :]:
             rows, targets = (np.concatenate(part) for part in zip(*new, strict=True))
-            for model, y in zip(models, targets.reshape(len(rows), -1).T, strict=True):
+            for entry, y in enumerate(targets.reshape(len(rows), -1).T):
+                model = models[entry]
                 table, y = self._input(rows[~np.isnan(y)], names), y[~np.isnan(y)]
                 if self._is_online:
                     for row, target in zip(table, y.tolist(), strict=True):
                         model.learn_one(row, target)
+                elif y.size < _FIRST_FIT:  # the entry is new, or has mostly been asleep
+                    models[entry] = None
                 else:
                     model.fit(table, y)
         self._cache = examples, models

@@ -227,7 +227,8 @@ class Contextual(Ensemble):
         forecasts = model.forecasts(z, self._along(model.is_cost))
         if own is not None and own.learns:
             found = own.forecast(model.examples, features._replace(values=z))
-            forecasts.append(forecasts[0] if found is None else found)
+            found = forecasts[0] if found is None else found
+            forecasts.append(np.where(np.isnan(found), forecasts[0], found))
         elif own is not None:
             what = "The forecaster's forecast"
             forecasts.append(flat_in_order(self.K, own.call(features), self.protocol.labels, what))
