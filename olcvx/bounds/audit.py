@@ -139,14 +139,16 @@ class _Proof:
         if self.term is None:
             return
         # The bound's terms that are affine in u stand in `stability` and `slope` together.
-        entries, self.carried, self.detour = self.record.entries, 0.0, 0.0
+        entries, self.carried, self.substitution = self.record.entries, 0.0, 0.0
         slopes = np.diff([0 * self.u if e.slope is None else e.slope for e in entries], axis=0)
         self.deltas = np.diff([e.stability for e in entries]) + np.vecdot(slopes, self.actions)
         self.weights = np.array([entry.weight for entry in entries])
         if self.term.instead is not None:
             self.u = self.term.instead
-            self.detour = regrets.sum() - self.record.regret_curve(self.u)[-1]
-            self._carry(self.detour, "moving u to a point nearby, since R is not finite at it")
+            self.substitution = regrets.sum() - self.record.regret_curve(self.u)[-1]
+            self._carry(
+                self.substitution, "moving u to a point nearby, since R is not finite at it"
+            )
         self._carry(self.term.offset, "what the learner had seen before this run")
         affine = float(np.sum(slopes * (self.u - self.actions)))
         if _is_scheduled_descent(self.learner):
@@ -264,7 +266,7 @@ class _Proof:
         audit.tolerance += 1e-6 * float(np.abs(gradients * self.actions).sum())
         linear = audit.by_round["linear"] = np.vecdot(gradients, self.actions - self.u)
         audit.by_round["delta"] = self.deltas
-        self.add("convexity", "Σ g_t·(x_t − u)", linear.sum() + self.detour)
+        self.add("convexity", "Σ g_t·(x_t − u)", linear.sum() + self.substitution)
         if _is_scheduled_descent(learner):
             self._descent(gradients)
             return

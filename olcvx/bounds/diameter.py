@@ -130,10 +130,13 @@ def _bending(known: Enclosure) -> Iterator[tuple[Quadric, str]]:
             yield scaled, "R over an ellipsoid that holds K"
     lower, upper = known.box
     if np.isfinite(known.box).all():
-        # Σ bend·(x − lower)(x − upper)/2, where Gershgorin's theorem says how much bend is enough.
-        bend = abs(known.quadratic).sum(axis=1)
-        hessian = sp.diags_array(bend, format="csr")
-        yield Quadric(hessian, -bend * (lower + upper) / 2, bend @ (lower * upper) / 2), ""
+        # Σ c·(x − lower)(x − upper)/2, where Gershgorin's theorem gives the curvatures c.
+        curvatures = abs(known.quadratic).sum(axis=1)
+        hessian = sp.diags_array(curvatures, format="csr")
+        yield (
+            Quadric(hessian, -curvatures * (lower + upper) / 2, curvatures @ (lower * upper) / 2),
+            "",
+        )
 
 
 def _dominating(known: Enclosure, hessian: sp.csr_array) -> float | None:

@@ -63,7 +63,7 @@ def _with_limit(model: Model, terms: Terms) -> tuple[Polyhedron, Terms, Terms, f
 
 
 def _few_rows(polyhedron: Polyhedron, terms: Terms) -> Engine:
-    """Among many inequalities, squares leave the multipliers with ties, and their method crawls."""
+    """Among many inequalities, squares leave the multipliers with ties, which slow dual Newton."""
     if terms.is_quadratic and (~polyhedron.equal).sum() > max(20, terms.linear.size / 2):
         raise Unsuitable
     return dual_newton(polyhedron, terms)

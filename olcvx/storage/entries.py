@@ -14,7 +14,7 @@ from olcvx.expressions.layout import Layout
 from olcvx.losses.labels import Labels
 
 
-class Entries:
+class EntryMap:
     """Where each entry of the new x was in the saved one.
 
     Attributes:

@@ -29,7 +29,7 @@ from olcvx.sets.action_set import ActionSet
 from olcvx.sets.oracle import Pool
 from olcvx.solvers.base import Step
 from olcvx.storage import file, formulas, members, names
-from olcvx.storage.entries import Entries
+from olcvx.storage.entries import EntryMap
 from olcvx.storage.fingerprint import Fingerprint
 from olcvx.storage.stateful import (
     Book,
@@ -101,7 +101,7 @@ def load(learner: Stateful, path: file.Source, *, adapt: bool = False, labels: A
     return notes
 
 
-def _entries_for(learner: Stateful, node: Any, labels: Any) -> Entries:
+def _entries_for(learner: Stateful, node: Any, labels: Any) -> EntryMap:
     known = None
     for each in _nodes_in(node):
         if known is None and each.get("class") == "Labels" and "fields" in each:
@@ -111,7 +111,7 @@ def _entries_for(learner: Stateful, node: Any, labels: Any) -> Entries:
     saved = next(
         each["declaration"]["K"] for each in _nodes_in(node) if "K" in each.get("declaration", ())
     )
-    return Entries(learner.K.layout, saved, known, labels)
+    return EntryMap(learner.K.layout, saved, known, labels)
 
 
 def _nodes_in(node: Any) -> Iterator[dict[str, Any]]:
@@ -157,7 +157,7 @@ class _Change:
     own: State
     book: Book
     attributes: dict[str, Any]
-    entries: Entries | None
+    entries: EntryMap | None
     """How to adapt it, if at all."""
     is_on_entries: bool
 
@@ -254,7 +254,7 @@ class _StateWriter(Writer):
 
 
 class _StateReader(Reader):
-    def __init__(self, version: int, entries: Entries | None, on_entries: set[int]) -> None:
+    def __init__(self, version: int, entries: EntryMap | None, on_entries: set[int]) -> None:
         super().__init__()
         self._version, self._entries, self._on_entries = version, entries, on_entries
         self._is_plain = False
@@ -262,7 +262,7 @@ class _StateReader(Reader):
         self.parameters: list[tuple[cp.Parameter, Any]] = []
         self._owners: list[Stateful] = []
 
-    def _moving_entries(self) -> Entries | None:
+    def _moving_entries(self) -> EntryMap | None:
         """The new order of the entries, if the learner in hand is on those and they have moved."""
         entries = self._entries
         is_moved = entries is not None and not entries.is_same
@@ -458,7 +458,7 @@ def _require_same_counts(saved: dict[str, Any], learner: Stateful) -> None:
             )
 
 
-def _carried_sum(data: dict[str, Any], entries: Entries, place: str) -> dict[str, Any]:
+def _carried_sum(data: dict[str, Any], entries: EntryMap, place: str) -> dict[str, Any]:
     """A stored `LossSum` on the new entries, of which no past loss has anything to say."""
     stacks, factor = data.get("stacks", []), data["factor"]
     is_rows = all(name != "softmax" for name, *_ in stacks) and "stacks" in data

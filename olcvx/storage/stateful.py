@@ -31,7 +31,7 @@ class Value:
     """The base of a frozen dataclass that a round replaces."""
 
     __slots__ = ("__dict__", "beyond_fields")
-    beyond_fields: tuple["Knowledge", ...]
+    beyond_fields: tuple["MemberState", ...]
 
     def replace(self, **changes: Any) -> Self:
         """A copy with new values in some fields, as `dataclasses.replace` gives, but faster.
@@ -132,7 +132,7 @@ class Holder:
         return vars(self) | {"book": book, "is_busy": False, "compiled": None}
 
 
-class Knowledge(NamedTuple):
+class MemberState(NamedTuple):
     """What one learner of a stack knows at one moment."""
 
     learner: "Stateful"
@@ -270,7 +270,7 @@ def version_of(learners: list[Any]) -> int:
 def state_of(learner: Stateful, learners: list[Any] | None = None) -> State:
     """The learner's whole state. `learners` is its family, where the caller has that at hand."""
     known = [
-        Knowledge(each, each.protocol.own, each.protocol.book, each.__dict__.copy())
+        MemberState(each, each.protocol.own, each.protocol.book, each.__dict__.copy())
         for each in learners or family(learner)
     ]
     state = _blank(type(known[0].own))
@@ -289,7 +289,7 @@ def rewind(learner: Stateful, state: State) -> None:
         each.protocol.put(own, book)
 
 
-def _transferred(known: tuple[Knowledge, ...], learners: list[Any]) -> tuple[Knowledge, ...]:
+def _transferred(known: tuple[MemberState, ...], learners: list[Any]) -> tuple[MemberState, ...]:
     def outline(each: Stateful) -> tuple[type, list[tuple[int, ...]]]:
         return type(each), each.K.layout.shapes
 
@@ -305,7 +305,7 @@ def _transferred(known: tuple[Knowledge, ...], learners: list[Any]) -> tuple[Kno
         names = (saved_attributes(source).keys() | saved_attributes(twin).keys()) & {*attributes}
         learned = {name: _detached(attributes[name], twins) for name in names}
         book = book.replace(version=None) if has_parameters else book
-        moved.append(Knowledge(twin, own, book, vars(twin) | learned))
+        moved.append(MemberState(twin, own, book, vars(twin) | learned))
     return tuple(moved)
 
 

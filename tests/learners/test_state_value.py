@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
@@ -149,3 +150,46 @@ def test_a_learner_pickles_though_its_losses_do_not():
     learner = ol.RFTL(ol.box([1, 1], 2), ol.euclidean)
     learner.update(Local())
     assert pickle.loads(pickle.dumps(learner)).summary().total_loss == pytest.approx(2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrustState(ol.State):
+    trust: float = 0.5
+    advice: np.ndarray | None = None
+
+
+class Advised(ol.Learner):
+    """Written from docs/architecture.md alone: it mixes RFTL with advice, as far as that helps."""
+
+    def __init__(self, K):
+        super().__init__(K)
+        self.inner, self.state = ol.RFTL(K, ol.entropy), TrustState()
+
+    @ol.before_acting("advice")
+    def listen(self, advice):
+        self.state = self.state.replace(advice=np.array(advice, dtype=float))
+
+    def next_action(self):
+        trust = self.state.trust
+        return trust * self.state.advice + (1 - trust) * self.inner.protocol.flat_action()
+
+    def observe(self, loss, action):
+        own = self.inner.play_round(loss)
+        helped = loss.value(self.state.advice) < loss.value(own.action)
+        self.state = self.state.replace(trust=(self.state.trust + helped) / 2)
+
+
+def test_a_learner_written_from_the_guide_stacks_rewinds_and_adapts():
+    learner, stored = ol.Switching(Advised(ol.simplex(2)), limit=2), io.BytesIO()
+    before = learner.state
+    for t in range(6):
+        learner.predict(advice=np.eye(2)[t % 2])
+        learner.update(1 - np.eye(2)[t % 2])
+    assert learner.inner.state.trust == 1 - 2**-7
+    learner.save(stored)
+    wider = ol.Switching(Advised(ol.simplex(3)), limit=2)
+    wider.load(io.BytesIO(stored.getvalue()), adapt=True)
+    assert wider.inner.state.advice.tolist() == [0, 1, 0]
+    assert wider.predict(advice=[0, 0, 1])[2] > 0.99
+    learner.state = before
+    assert (learner.inner.state.trust, learner.inner.inner.rounds) == (0.5, 0)

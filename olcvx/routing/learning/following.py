@@ -246,8 +246,8 @@ class Follower:
         after = self.rate.after(weight, delta if delta > rounding else 0.0, t)
         stability = None
         if standing.stability is not None and after >= weight and isfinite(delta):
-            detour = float(day.cost @ action - seen @ choice.flows[0])
-            stability = standing.stability + delta + doubt + detour
+            extra_paid = float(day.cost @ action - seen @ choice.flows[0])
+            stability = standing.stability + delta + doubt + extra_paid
         if choice.difference is not None:
             loss = float(seen @ choice.difference)
             overpaid = standing.overpaid + loss * choice.is_forecast

@@ -82,16 +82,16 @@ class Attempts:
         _, _, z, slack, dual, epigraph = answer
         A, b = self.backend.program.A, self.backend.program.b
         with np.errstate(all="ignore"):
-            bent, cone_gap = epigraph or (bend(P, z), 0.0)
+            quadratic_slope, cone_gap = epigraph or (hessian_times(P, z), 0.0)
             cone_gap += abs(float(slack @ dual))
             primal = np.abs(A @ z + slack - b)
-            stationary = np.abs(bent + q + self.transposed @ dual)
+            stationary = np.abs(quadratic_slope + q + self.transposed @ dual)
             sizes = np.abs(z)
             errors = [
                 # Entry by entry, or one huge slack or multiplier would excuse the rest.
                 (primal / (1 + np.abs(b) + self._sizes @ sizes)).max(),
                 (stationary / (1 + np.abs(q) + self._transposed_sizes @ np.abs(dual))).max(),
-                cone_gap / (1 + abs(q @ z) + abs(bent @ z)),
+                cone_gap / (1 + abs(q @ z) + abs(quadratic_slope @ z)),
             ]
             gap = cone_gap + primal @ np.abs(dual) + stationary @ sizes
         error = float(np.max(errors))
@@ -124,10 +124,10 @@ class Attempts:
 def _is_flat(P: sp.csc_array, ray: Array) -> bool:
     """Whether the quadratic stays level along `ray`, as it must if the objective falls forever."""
     ray = ray / (np.abs(ray).max(initial=0) or 1.0)  # its square may overflow
-    return not ray @ bend(P, ray) > 1e-6 * np.abs(P.data).max(initial=0) * (ray @ ray)
+    return not ray @ hessian_times(P, ray) > 1e-6 * np.abs(P.data).max(initial=0) * (ray @ ray)
 
 
-def bend(upper: sp.csc_array, z: Array) -> Array:
+def hessian_times(upper: sp.csc_array, z: Array) -> Array:
     """Pz, given the upper triangle of P. Transposing a sparse matrix would take longer."""
     if not upper.nnz:
         return np.zeros(z.size)

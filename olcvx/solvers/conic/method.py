@@ -11,7 +11,7 @@ from olcvx.errors import DeclarationError, EmptySetError, SolveError, UnboundedE
 from olcvx.expressions.program import Program, intersect, side_by_side
 from olcvx.solvers.base import Extra, Step
 from olcvx.solvers.conic.attempts import UNBOUNDED as UNBOUNDED
-from olcvx.solvers.conic.attempts import WANTED, Attempts, Solution, bend
+from olcvx.solvers.conic.attempts import WANTED, Attempts, Solution, hessian_times
 from olcvx.solvers.conic.backends import Backend
 from olcvx.solvers.reading.model import Model
 from olcvx.solvers.reading.polyhedron import Polyhedron
@@ -151,8 +151,13 @@ class Assembly:
 
     def pull_of_R(self, P: sp.csc_array, q: Array, found: Solution) -> Array:
         """∇R, as whatever balances the cost, the other terms and the multipliers of K."""
-        bent = 0 if P is self._plain_P else bend(P - self._plain_P, found.z)
-        return -(q - self.R.q + bent + self._transposed @ np.where(self.owners == 1, 0, found.dual))
+        quadratic_slope = 0 if P is self._plain_P else hessian_times(P - self._plain_P, found.z)
+        return -(
+            q
+            - self.R.q
+            + quadratic_slope
+            + self._transposed @ np.where(self.owners == 1, 0, found.dual)
+        )
 
     def face(self, found: Solution) -> Polyhedron:
         """The polyhedron, with the constraints that hold the solution made equalities."""

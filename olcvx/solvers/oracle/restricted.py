@@ -68,9 +68,11 @@ class Quadratic:
         )
         shares = self._mix.shares_among(images)
         z = shares @ points
-        bent = self._hessian * z[:size] if is_diagonal else self._hessian @ z[:size]
-        value = float(z[:size] @ (bent / 2 + self._linear))
-        return Restricted(shares, z, value, np.pad(bent + self._linear, (0, z.size - size)), 0.0)
+        quadratic_slope = self._hessian * z[:size] if is_diagonal else self._hessian @ z[:size]
+        value = float(z[:size] @ (quadratic_slope / 2 + self._linear))
+        return Restricted(
+            shares, z, value, np.pad(quadratic_slope + self._linear, (0, z.size - size)), 0.0
+        )
 
 
 class Conic:
