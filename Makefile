@@ -59,5 +59,5 @@ $(BIN)/python:
 # Peers are never dependencies. They import multiprocess and six without asking for them.
 .venv-peers/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install -q -e . pynol-xzp multiprocess universal-portfolios six threadpoolctl
+	.venv-peers/bin/python -m pip install -q -e . pynol-xzp multiprocess universal-portfolios six threadpoolctl lightgbm scikit-learn
 	touch $@
