@@ -151,6 +151,9 @@ class Certificate:
         # At the edge of R's domain, rounding decides whether R is finite.
         if error <= _MISVALUED * size or not np.isfinite(true) or at.is_at_edge:
             return None
+        # A step at weight 0 goes to that edge, and an infinite R there claims nothing.
+        if claimed == np.inf and not claim.objective.weight:
+            return None
         # Multiplied out, a square around a distant point carries the rounding of its value at 0.
         if error <= _ROUNDING * abs(self.value_of_R(0 * at.point, claim.scales)) < np.inf:
             return None

@@ -136,3 +136,12 @@ def test_a_second_learner_on_the_same_declaration_compiles_nothing(monkeypatch):
     assert_allclose(ol.play(ol.RFTL(K, ol.entropy), COSTS).actions, first, atol=1e-9)
     with pytest.raises(TypeError):
         ol.RFTL(K, ol.tsallis, solver="CLARABEL")
+
+
+@pytest.mark.filterwarnings("ignore:The regularizer's domain cuts K")
+def test_a_linear_step_to_the_edge_of_a_barrier_drops_no_method():
+    S = cp.Variable((6, 6), symmetric=True)
+    K = ol.ActionSet(S, [cp.diag(S) <= 1, cp.abs(cp.upper_tri(S)) <= 0.3])
+    learner = ol.RFTL(K, -cp.log_det(S), 0.1)
+    ol.play(learner, np.random.default_rng(1).normal(size=(30, 6, 6)))
+    assert "Dropped" not in learner.geometry.explain()
