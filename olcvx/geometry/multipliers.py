@@ -38,12 +38,13 @@ def balance(
     """
     graph, curved = at.graph, needed_by([*at.graph.sides, *terms])
     found, count = list(of_constraints(at)), at.point.size
-    bounds = np.zeros((2, count))
     if held is not None:
         entries = graph.point_index[np.flatnonzero(held)]
         found.append(Normals(np.arange(entries.size), entries, np.ones(entries.size), True))
     if count > _LARGE:
         found, curved, bounds = _presolved(at, found, curved, gradient)
+    else:
+        bounds = np.zeros((2, count))
     found += [each for node in curved for each in of_atom(at, node)]
     faces = [each for each in found if isinstance(each, Face)]
     columns = np.concatenate([graph.point_index, *(node.index.ravel() for node in curved)])

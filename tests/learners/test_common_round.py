@@ -2,7 +2,6 @@
 
 import copy
 import io
-import signal
 
 import cvxpy as cp
 import numpy as np
@@ -137,7 +136,7 @@ def test_a_bad_row_or_an_interrupt_keeps_the_finished_rounds(monkeypatch):
     def interrupted(self, rows, play=CommonRounds.play, **options):
         found = play(self, rows, **options)
         if len(rows) > 16:
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
         return found
 
     monkeypatch.setattr(CommonRounds, "play", interrupted)

@@ -130,8 +130,8 @@ def test_every_learner_adapts_to_its_own_declaration_and_plays_on(name):
     old, new = halfway(case), case.declare()
     new.load(stored(old), adapt=True)
     assert new.rounds == STOP and new.summary().rounds == 0
-    # These draw again, and a router that drifts chooses among its memories again.
-    if "grid" not in name and name not in ("majority", "hypotheses", "router-drift"):
+    # These draw again, and a router starts its trip afresh from the readings.
+    if not name.startswith(("grid", "majority", "hypotheses", "router")):
         assert_allclose(case.look(new), case.look(old), atol=1e-6)
     assert np.isfinite(advance(case, new, END - 3)).all()
 

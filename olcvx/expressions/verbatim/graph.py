@@ -214,7 +214,7 @@ class Evaluation:
         return [self.values[below.number] for below in node.inputs]
 
     @cached_property
-    def _maps(self) -> tuple[sp.csr_array, sp.csr_array]:
+    def _maps(self) -> tuple[sp.csr_array, Any]:
         with np.errstate(all="ignore"):
             return self.graph.maps(self.values)
 
@@ -258,7 +258,8 @@ class Evaluation:
         """How much of each entry may be the rounding of the terms that it sums."""
         own = np.nan_to_num(np.abs(self.entries), copy=False, posinf=0)
         own += self.sizes
-        gross, local = own, self._maps[1]
+        gross, (slopes, local) = own, self._maps
+        self._maps = slopes, None  # nothing else needs the second, which may be large
         for _ in range(self.graph.depth):
             gross = local @ gross
             gross += own

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -128,23 +128,28 @@ def slopes_around(at: Evaluation, node: Node) -> Iterator[tuple[Mask, list[Array
     """
     shape, varying = node.index.shape, node.varying
     arguments = [np.broadcast_to(dense(u), shape) for u in at.arguments(node)]
-    sizes = [at.sizes[node.inputs[i].index] + np.abs(arguments[i]) for i in varying]
-    aside, is_missing = _ASIDE * np.max(sizes, axis=0), np.ones(shape, bool)
+    sizes = (at.sizes[node.inputs[i].index] + np.abs(arguments[i]) for i in varying)
+    aside, is_missing = _ASIDE * reduce(np.maximum, sizes), np.ones(shape, bool)
     is_ratio = len(varying) > 1 and is_smooth(node)
     for side in (0, 1, -1) if is_ratio else (1, -1, 0):
         centre = list(arguments)
         centre[varying[0]] = arguments[varying[0]] + side * aside
-        slopes = []
-        for i in varying:
-            step = aside / 2 if side else _ASIDE**0.5 * np.abs(centre[i])
-            high, low = centre[i] + step, centre[i] - step
-            ends = [value_of(node.atom, [*centre[:i], u, *centre[i + 1 :]]) for u in (high, low)]
-            slopes.append((ends[0] - ends[1]) / (high - low))
+        steps = (aside / 2 if side else _ASIDE**0.5 * np.abs(centre[i]) for i in varying)
+        slopes = [
+            _difference(node, centre, i, step) for i, step in zip(varying, steps, strict=True)
+        ]
         found = np.isfinite(slopes).all(axis=0) & (is_missing | (side != 0 and not is_ratio))
         yield found, slopes
         is_missing = is_missing & ~found
         if side <= 0 and not is_missing.any():
             return
+
+
+def _difference(node: Node, centre: list[Any], i: int, step: Any) -> Any:
+    """The central difference quotient of an atom in its argument i."""
+    high, low = centre[i] + step, centre[i] - step
+    above, below = (value_of(node.atom, [*centre[:i], u, *centre[i + 1 :]]) for u in (high, low))
+    return (above - below) / (high - low)
 
 
 def _tangents(node: Node, own: Indices, terms: list[tuple[Indices, Any]]) -> Normals:
