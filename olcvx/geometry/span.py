@@ -59,6 +59,10 @@ class Hull(NamedTuple):
     normals: Array
     fixed: Mask
 
+    @property
+    def is_whole_space(self) -> bool:
+        return not (len(self.normals) or self.fixed.any())
+
     def directions(self) -> Array:
         """An orthonormal basis of the set's directions, as columns."""
         moving = np.eye(self.fixed.size)[:, ~self.fixed]

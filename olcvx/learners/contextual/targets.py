@@ -32,7 +32,7 @@ class Decisions:
     def along(self, rows: Array) -> Array:
         """Each row without the part that adds the same to the cost of every action."""
         hull = self.geometry.measured(hull_of)
-        if not (len(hull.normals) or hull.fixed.any()):
+        if hull.is_whole_space:
             return rows
         parts = hull.along(rows)
         sizes = [np.abs(each).max(axis=-1, keepdims=True) for each in (parts, rows)]

@@ -31,11 +31,17 @@ def entry_of(driver: Driver, rule: Rule, state: Any) -> Entry:
 
 def comparator_term(driver: Driver, rule: Rule, start: Any, end: Any, u: Array) -> ComparatorTerm:
     """What comparing with u adds to the bound between two states, with no restart between."""
-    point, value = u, driver.minimizer.value_at(u)
-    if not isfinite(value):
-        point, value = driver.leader(rule, end)[:2]
+    point, value = _finite_comparator(driver, rule, end, u)
     size, offset = driver.height(point, value), _offset(driver, rule, start, end, point, value)
     return ComparatorTerm(size, offset, None if point is u else point)
+
+
+def _finite_comparator(driver: Driver, rule: Rule, end: Any, u: Array) -> tuple[Array, float]:
+    """u and R there or, where R is not finite at u, the last leader in its place."""
+    if isfinite(value := driver.minimizer.value_at(u)):
+        return u, value
+    leader = driver.leader(rule, end)
+    return leader.point, leader.value
 
 
 def _offset(driver: Driver, rule: Rule, start: Any, end: Any, point: Array, value: float) -> float:
@@ -61,9 +67,7 @@ def proved_bound(
         return None
     if u.moves:
         return _dynamic_bound(driver, end, entries, u, curve) if driver.form == "greedy" else None
-    point, value = u.points, driver.minimizer.value_at(u.points)
-    if not isfinite(value):
-        point, value = driver.leader(rule, end)[:2]
+    point, value = _finite_comparator(driver, rule, end, u.points)
     size = driver.height(point, value)
     if entries[-1].restarts == entries[0].restarts:
         offsets = [_offset(driver, rule, start, end, point, value)]

@@ -43,10 +43,13 @@ def entered(ledger: Ledger | None, spends: Spends | None, size: int) -> Ledger |
 
 def floor_with(floor: LossSum, excess: Loss, action: Array) -> LossSum:
     """A sum plus this excess or, where that would take memory, plus its tangent at the action."""
-    if not (raised := floor.plus(excess)).has_others:
-        return raised
-    slope = gradient_of(excess, action)
-    return floor.plus_linear(slope, excess.value(action) - float(slope @ action))
+    raised = floor.plus(excess)
+    return plus_tangent(floor, excess, action) if raised.has_others else raised
+
+
+def plus_tangent(total: LossSum, loss: Loss, action: Array) -> LossSum:
+    slope = gradient_of(loss, action)
+    return total.plus_linear(slope, loss.value(action) - float(slope @ action))
 
 
 def within_budget(K: ActionSet, excesses: Sequence[LossSum]) -> ActionSet | None:

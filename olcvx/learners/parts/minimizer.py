@@ -131,7 +131,7 @@ class Minimizer:
 
 
 def _projected(hull: Hull, cost: Array) -> Array:
-    if not (len(hull.normals) or hull.fixed.any()):
+    if hull.is_whole_space:
         return cost
     rest = hull.along(cost)
     return rest if rest.dot(rest) > PROJECTION_ROUNDING**2 * cost.dot(cost) else 0 * rest

@@ -255,12 +255,6 @@ def configure(learner: Learner, options: dict[str, Any] | None = None, **changes
     learner.protocol.driver = replace(driver, options=driver.options | (options or {}), **changes)
 
 
-def unguarded(learner: Regularized) -> Regularized:
-    """The learner with its guard against outliers off, for an owner that guards its losses."""
-    configure(learner, is_guarded=False)
-    return learner
-
-
 def leader_of(learner: Learner) -> Step:
     """The minimizer of a regularized learner's present objective."""
     protocol = learner.protocol

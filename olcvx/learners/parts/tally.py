@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from olcvx.errors import InputError
-from olcvx.learners.parts.ledger import Ledger, entered, floor_with
+from olcvx.learners.parts.ledger import Ledger, entered, plus_tangent
 from olcvx.learners.parts.records import Round
 from olcvx.losses import LossSum
 from olcvx.storage import storable
@@ -41,6 +41,6 @@ class Tally(NamedTuple):
         if not (whole := losses.plus(loss := loss._without_penalty_())).has_others:
             return Tally(first, rounds, paid, whole, is_exact, ledger)
         try:
-            return Tally(first, rounds, paid, floor_with(losses, loss, action), False, ledger)
+            return Tally(first, rounds, paid, plus_tangent(losses, loss, action), False, ledger)
         except InputError:  # a loss that is known by its values alone
             return Tally(first, rounds, paid, None)
